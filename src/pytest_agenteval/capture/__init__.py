@@ -1,0 +1,1 @@
+"""Sees the model calls of an agent that knows nothing of us."""

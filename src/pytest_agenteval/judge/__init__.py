@@ -1,0 +1,1 @@
+"""Asks a model to grade a run."""

@@ -1,0 +1,1 @@
+"""Stand-ins for the systems that an agent talks to."""

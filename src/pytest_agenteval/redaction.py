@@ -1,0 +1,60 @@
+"""Keeps keys out of everything that we write."""
+
+import os
+import re
+from typing import Any
+from urllib.parse import parse_qsl, quote, urlsplit
+
+# A shorter value is a placeholder such as "none", and hiding it would garble ordinary text.
+SHORTEST_SECRET = 8
+MASK = "[redacted]"
+
+_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_secrets: tuple[str, ...] = ()
+
+
+def hide(secret: str) -> None:
+    """From now on, mask this value. For `Bearer abc`, that means `abc` alone too."""
+    global _secrets
+    secret = re.sub(r"(?i)^(bearer|basic|token) +", "", secret.strip())
+    if len(secret) >= SHORTEST_SECRET and secret not in _secrets:
+        _secrets = tuple(sorted({*_secrets, secret, quote(secret, safe="")}, key=len, reverse=True))
+
+
+def hide_environment() -> None:
+    for name, value in os.environ.items():
+        if _SECRET_NAME.search(name):
+            hide(value)
+
+
+def hide_url(url: str) -> str:
+    """Mask the password and the keys in a URL's query. Returns the URL without either, fit for messages."""
+    parts = urlsplit(url)
+    hide(parts.password or "")
+    for name, value in parse_qsl(parts.query):
+        if "version" not in name:
+            hide(value)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def redact(text: str) -> str:
+    for secret in _secrets:
+        text = text.replace(secret, MASK)
+    return text
+
+
+def redact_data(value: Any) -> Any:
+    """A copy of JSON-like data with every text in it redacted."""
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, dict):
+        return {redact_data(key): redact_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact_data(item) for item in value]
+    return value
+
+
+def may_hold_secret(json_text: str) -> bool:
+    """A quick test that spares most records the walk of `redact_data`."""
+    # JSON escapes quotes and backslashes, so look for what comes before the first of them.
+    return any(re.split(r'["\\\x00-\x1f]', secret)[0] in json_text for secret in _secrets)

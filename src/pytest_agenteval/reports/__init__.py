@@ -1,0 +1,1 @@
+"""Renders a summary for people: terminal, Markdown, HTML and CSV."""

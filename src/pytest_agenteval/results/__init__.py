@@ -1,0 +1,1 @@
+"""Stores runs, and computes every figure about them once."""

@@ -1,0 +1,1 @@
+"""Plans an evaluation's runs and makes them."""

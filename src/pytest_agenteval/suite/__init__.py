@@ -1,0 +1,1 @@
+"""Reads suite.yaml and its cases."""
