@@ -12,7 +12,8 @@ from pytest_agenteval.records import ModelCall, Trace
 from pytest_agenteval.suite.schema import Candidate
 
 if TYPE_CHECKING:
-    from pytest_agenteval.llm.gate import Call, Permits
+    from pytest_agenteval.llm.gate import Call
+    from pytest_agenteval.llm.permits import Permits
 
 
 class Clock:
@@ -37,6 +38,11 @@ class Clock:
         self._sending += sending
         self._stopped_at = now if self._waiting and not self._sending else None
 
+    def forgive(self, seconds: float) -> None:
+        """Take back the time that a failed attempt wasted, unless other calls were using it too."""
+        if self._sending == 1:
+            self._excused += min(seconds, self.own())
+
     @contextmanager
     def excused(self) -> Iterator[None]:
         """On the core loop only."""
@@ -53,6 +59,7 @@ class LiveRun:
     suite: str
     candidate: Candidate
     permits: "Permits"
+    budgeted: bool = False
     trace: Trace = field(default_factory=Trace)
     clock: Clock = field(default_factory=Clock)
     sending: set["Call"] = field(default_factory=set)
@@ -62,7 +69,8 @@ class LiveRun:
     fault: RunError | None = None  # one that the agent has not got past
     applied: set[str] = field(default_factory=set)  # which of "model" and "system_prompt" took effect
     recorded: list[ModelCall] | None = None  # under --eval-replay, the calls that are still unused
-    ended: bool = False
+    ended: bool = False  # a call made after this still counts against the budget, and is reported
+    abandoned: bool = False  # timed out or cancelled: what is left of it may call no model
     attached: dict[str, Any] = field(default_factory=dict)  # what mocks and capture keep for this run
 
 
