@@ -1,6 +1,6 @@
 """The figures of an evaluation: the shape of summary.json, and all that a report may show of them.
 
-Rates are fractions, rounded to four places. None means unknown or not measured, and never stands for zero.
+Rates are fractions of 1. None means unknown or not measured, and never stands for zero.
 """
 
 from dataclasses import dataclass, field
