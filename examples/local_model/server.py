@@ -1,5 +1,6 @@
 """Starts and stops llama-server."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -31,15 +32,18 @@ def serve() -> Iterator[str]:
         "--chat-template-file": HERE / "chat_template.jinja",
         "--ctx-size": 8192,
         "--n-predict": 512,  # for requests with no max_tokens: a small model may never stop
-        "--poll": 0,  # idle threads sleep, and leave their core to pytest
+        "--reverse-prompt": "</tool_call>",  # stop after a call, or it goes on to guess the next ones
+        "--parallel": 1,  # requests queue, and share the work done on their common beginning
     }
     command = [sys.executable, HERE / "keeper.py", download.llama_server(), "--jinja", "--no-ui"]
     command += [str(word) for option in options.items() for word in option]
+    # Threads that spin while they wait for each other make a busy machine many times slower.
+    env = {"OMP_WAIT_POLICY": "passive", **os.environ}
     # Leaving the block closes the keeper's input and waits for it. Its own session keeps Ctrl-C from it.
     with (
         tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log,
         subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
+            command, env=env, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
         ) as keeper,
     ):
         deadline = time.monotonic() + START_S

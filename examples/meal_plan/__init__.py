@@ -1,0 +1,1 @@
+"""A nutrition assistant, with the suite that evaluates it."""
