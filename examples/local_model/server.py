@@ -20,7 +20,10 @@ HERE = Path(__file__).parent
 @contextmanager
 def serve() -> Iterator[str]:
     """Serve the model on loopback, and yield the base URL of its OpenAI-compatible API."""
-    from local_model import download  # needs the `example` extra, which a hosted model does not
+    try:
+        from local_model import download  # here, so that a hosted model needs none of its libraries
+    except ModuleNotFoundError as error:
+        raise RuntimeError(f'The local model needs {error.name}; run: pip install -e ".[example]"') from None
 
     port = _free_port()
     options = {
