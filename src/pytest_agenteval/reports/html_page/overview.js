@@ -1,0 +1,104 @@
+// The top of the page and its end: the verdict, the candidates side by side, the metrics, the details.
+
+const candidateName = (candidate, number) => h("span", { class: "name" }, chip(number), candidate.name);
+
+function verdictBanner() {
+  const [tone, sign, word] = {
+    pass: ["good", "✓", "Pass"], fail: ["bad", "✕", "Fail"], null: ["warn", "?", "No verdict"],
+  }[summary.verdict];
+  const fact = (label, value) => h("div", {}, h("dt", {}, label), h("dd", {}, value));
+  return [
+    h("div", { class: `verdict ${tone}` },
+      h("div", { class: "sign", "aria-hidden": "true" }, sign),
+      h("div", { class: "words" }, h("h2", {}, word), h("p", {}, summary.reason)),
+      h("dl", {},
+        fact("Runs", whole(summary.planned_runs)),
+        fact("Spent", [dollars(summary.spent_usd), summary.budget_usd != null && muted(` of ${dollars(summary.budget_usd)}`)]),
+        fact("Time", seconds(summary.duration_s)),
+        fact("Exit code", summary.exit_code))),
+    summary.warnings.map(warning),
+  ];
+}
+
+const warning = (text) => h("p", { class: "warning warn" }, h("strong", {}, "Warning: "), text);
+
+function candidatesSection() {
+  const { candidates, ranking } = summary;
+  const columns = [
+    ["Pass rate", (each) => h("strong", { class: "rate" }, percent(each.pass_rate))],
+    ["", intervalBar],
+    ["95% interval", (each) => muted(interval(each.pass_rate_interval))],
+    ["Passed", (each) => whole(each.passed)],
+    ["Failed", (each) => whole(each.failed)],
+    ["Errors", (each) => whole(each.errors)],
+    candidates.some((each) => each.not_run) && ["Not run", (each) => whole(each.not_run)],
+    candidates.some((each) => each.flaky_rate != null) && ["Flaky", (each) => percent(each.flaky_rate)],
+    ["Cost a run", (each) => dollars(each.cost_per_run_usd)],
+  ].filter(Boolean);
+  const rows = candidates.map((each, number) => [
+    [candidateName(each, number), ranking?.best === each.name && badge("good", "★ best")],
+    ...columns.map(([, cell]) => cell(each, number)),
+  ]);
+  return [
+    card(null,
+      table("Candidates", ["Candidate", ...columns.map(([heading]) => heading)], rows),
+      ranking && h("p", {}, ranking.text),
+      note("The pass rate is passed ÷ (passed + failed + errors). The bar is its 95% interval on cases like these",
+        summary.min_pass_rate > 0 ? `, and the dashed line the ${percent(summary.min_pass_rate)} that it needs.` : ".",
+        " A dash (–) is unknown, not zero.")),
+    h("div", { class: "columns" }, costChart(), trendChart()),
+  ];
+}
+
+function metricsSection() {
+  const { candidates } = summary;
+  const names = candidates.map(candidateName);
+  const measured = summary.metrics.filter((info) => candidates.some((each) => lookUp(each.metrics, info.name)));
+  const metricTable = (label, infos) =>
+    table(label, ["Metric", ...candidates.map(candidateName)], infos.map(metricRow));
+  const [listed, always] = [true, false].map((wanted) => measured.filter((info) => info.listed === wanted));
+
+  const rate = (label, meaning, pick) =>
+    [[label, h("span", { class: "gist" }, meaning)], ...candidates.map((each) => percent(pick(each)))];
+  const ks = [...new Set(candidates.flatMap((each) => Object.keys(each.pass_all_k)))].filter((k) => k > 1);
+  const reliability = [
+    rate("first attempt", "passed with no retry", (each) => each.first_attempt_pass_rate),
+    ...ks.map((k) => rate(`pass^${k}`, `all of ${k} repeats pass`, (each) => each.pass_all_k[k])),
+    ...ks.map((k) => rate(`pass@${k}`, `at least one of ${k} repeats passes`, (each) => each.pass_any_k[k])),
+  ];
+  return card(null,
+    listed.length > 0 && metricTable("Metrics", listed),
+    always.length > 0 && fold("Measured always: time, cost, tokens, calls", () => metricTable("Measured always", always)),
+    fold("Reliability: first attempts and repeats", () => table("Reliability", ["Pass rate", ...names], reliability)));
+}
+
+function metricRow(info) {
+  const aggregates = summary.candidates.map((each) => lookUp(each.metrics, info.name));
+  const role = info.decides ? `needs ${info.threshold}`
+    : info.threshold ? `warns unless ${info.threshold}` : "decides nothing";
+  const about = [aggregates.find(Boolean).aggregate, role, info.description].filter(Boolean).join(" · ");
+  return [
+    [info.name, h("span", { class: "gist" }, about)],
+    ...aggregates.map((aggregate, number) => (aggregate ? [
+      page.metric_texts[number][info.name],
+      h("span", { class: "gist" }, count(aggregate.scored, "run"),
+        aggregate.missed > 0 && [", ", gridLink({ missed: info.name }, `${whole(aggregate.missed)} missed`)]),
+    ] : "–")),
+  ];
+}
+
+function detailsSection() {
+  const facts = [
+    ["Evaluation", summary.id], ["Suite file", summary.path], ["Note", summary.note], ["Mode", summary.mode],
+    ["Status", summary.status], ["Spending", page.spending], ["min_pass_rate", percent(summary.min_pass_rate)],
+    ["As data", fileLink("summary.json")],
+  ];
+  const rows = summary.candidates.map((each, number) => [
+    candidateName(each, number), each.model, each.variant, each.prompt_hash ?? "–",
+    dollars(each.cost_usd), dollars(each.spent_usd),
+  ]);
+  return card(null,
+    h("dl", { class: "facts" },
+      facts.filter(hasValue).map(([label, value]) => h("div", {}, h("dt", {}, label), h("dd", {}, value)))),
+    table("Models and prompts", ["Candidate", "Model", "Variant", "Prompt hash", "Agent's cost", "All spent"], rows));
+}
