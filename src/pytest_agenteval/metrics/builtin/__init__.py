@@ -1,0 +1,1 @@
+"""The metrics that come with the plugin, each written as a user would write one."""
