@@ -49,7 +49,7 @@ WORKLOADS = {
         "cases, 200 ms a call, 100 at a time, 429 past 20 in flight, peers allowed 30 retries",
         **RATE_LIMITED,
         retries=30,
-        tools=("agenteval", *PEERS),
+        tools=("agenteval", "promptfoo", "deepeval", "pydantic-evals"),  # Inspect retries without end anyway
     ),
     "conversations": Workload(
         "five-turn conversations with mocks, 200 ms a call, 100 at a time",
