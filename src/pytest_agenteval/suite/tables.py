@@ -1,0 +1,164 @@
+"""Reads a CSV, TSV or XLSX file as a header and rows of text."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_agenteval.errors import Invalid, Problems, Where
+from pytest_agenteval.suite.limits import MAX_COLUMNS, MAX_FILE_BYTES, MAX_PROBLEMS_PER_FILE
+from pytest_agenteval.suite.text import decode
+
+Row = tuple[int, list[str]]  # the line that it starts on, and its cells
+Knows = Callable[[str], bool]  # whether this is the name of a column that the reader expects
+
+_TOP_ROWS = 30  # the header is among them
+_TOP_CHARACTERS = 1_000_000
+
+
+@dataclass
+class Table:
+    header: list[str]
+    where: Where
+    rows: Iterator[Row]
+
+
+class _Header(NamedTuple):
+    known: int
+    width: int
+    position: int
+
+
+def read_table(
+    path: Path,
+    where: Where,
+    problems: Problems,
+    knows: Knows = lambda name: False,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+) -> Table:
+    """Titles above the header, empty rows and empty columns at the end are left out."""
+    if path.suffix.lower() == ".xlsx":
+        rows = _sheet_rows(path, where, problems, knows, sheet)
+    else:
+        rows = _csv_rows(decode(path, where, encoding), path, knows)
+    top = list(islice(rows, _TOP_ROWS))
+    if not top:
+        raise Invalid(f"{Where(path, 1)}: the file is empty; give it a header and a row for each record")
+    position = _find_header(top, knows).position
+    line, cells = top[position]
+    header = _names(cells, Where(path, line))
+    body = _checked(chain(top[position + 1 :], rows), cells, len(header), path, problems)
+    return Table(header, Where(path, line), body)
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def _find_header(top: list[Row], knows: Knows) -> _Header:
+    """The first row, unless a wider one below has more known names, or has only titles above it."""
+    best = _Header(0, 0, 0)
+    widest_above, only_titles = 0, True
+    for position, (line, cells) in enumerate(top):
+        comment = cells[0].startswith("# ") and not any(map(knows, cells[1:MAX_COLUMNS]))
+        width = _filled(cells)
+        known = sum(map(knows, cells[:MAX_COLUMNS]))
+        after_gap = position > 0 and line > top[position - 1][0] + 1
+        below = [_filled(cells) for _, cells in top[position + 1 :]]
+        heads_a_table = bool(below) and 2 * sum(count > 1 for count in below) >= len(below)
+        if position == 0 or (
+            (known > best.known and (width > widest_above or after_gap))
+            or (not best.known and width > widest_above and heads_a_table and only_titles and not comment)
+        ):
+            best = _Header(known, width, position)
+        if not comment:
+            widest_above = max(widest_above, width)
+            only_titles = only_titles and width == 1
+    return best
+
+
+def _csv_rows(text: str, path: Path, knows: Knows) -> Iterator[Row]:
+    def top(separator: str) -> list[Row]:
+        rows = _split(text[:_TOP_CHARACTERS], path, separator, strict=False)
+        return list(islice(rows, _TOP_ROWS))
+
+    separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
+    tops = {separator: top(separator) for separator in separators}
+    headers = {separator: _find_header(rows, knows) for separator, rows in tops.items()}
+    separator = max(separators, key=lambda each: headers[each][:2])
+    # Typed by hand as `a, b, c`: only where every row has the space is it no part of the value.
+    later_cells = [cell for _, cells in tops[separator][headers[separator].position :] for cell in cells[1:]]
+    spaced = all(cell.startswith(" ") for cell in later_cells if cell) and any(later_cells)
+    return _split(text, path, separator, spaced=spaced)
+
+
+def _split(text: str, path: Path, separator: str, strict: bool = True, spaced: bool = False) -> Iterator[Row]:
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=separator, strict=strict, skipinitialspace=spaced)
+    line = 1
+    usual_limit = csv.field_size_limit(MAX_FILE_BYTES)  # one setting for the whole process
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error:
+        raise Invalid(
+            f"{Where(path, line)}: a cell opens with a quote that does not close at the cell's end; "
+            'put the whole cell in quotes and double those inside it, as in """Yes"", he said"'
+        ) from None
+    finally:
+        csv.field_size_limit(usual_limit)
+
+
+def _sheet_rows(
+    path: Path, where: Where, problems: Problems, knows: Knows, name: str | None
+) -> Iterator[Row]:
+    from pytest_agenteval.suite.workbooks import Workbook  # openpyxl is slow to import
+
+    book = Workbook(path, where)
+    if name is None:
+        tops = {each: list(islice(book.rows(each, Problems()), _TOP_ROWS)) for each in book.visible_sheets}
+        headers = {each: _find_header(top, knows) for each, top in tops.items()}
+        ranks = {each: (known > 0, width > 1, width > 0) for each, (known, width, _) in headers.items()}
+        name, *others = (each for each in ranks if ranks[each] == max(ranks.values()))
+        if others and tops[name]:
+            raise Invalid(
+                f"{Where(path)}: several sheets hold a table ({', '.join([name, *others])}); keep one or, "
+                f"for a case file, choose as in {{file: {path.name}, sheet: {name}}}"
+            )
+    return book.rows(name, problems)
+
+
+def _names(cells: list[str], where: Where) -> list[str]:
+    names = [cell.replace("\u200b", "").strip() for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    if len(names) > MAX_COLUMNS:
+        raise Invalid(f"{where}: {len(names):,} columns are over the limit of {MAX_COLUMNS:,}; remove some")
+    names = [name or f"column {number}" for number, name in enumerate(names, 1)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise Invalid(
+            *(f'{where}: the column "{name}" is repeated; rename or remove one' for name in repeated)
+        )
+    return names
+
+
+def _checked(
+    rows: Iterable[Row], header: list[str], width: int, path: Path, problems: Problems
+) -> Iterator[Row]:
+    for line, cells in rows:
+        if len(cells) > width and _filled(cells[width:]):
+            problems.append(
+                f"{Where(path, line)}: this row has {len(cells)} cells, more than the header's {width}; "
+                "put a cell that holds the separator in quotes, or name the extra column"
+            )
+            if len(problems) >= MAX_PROBLEMS_PER_FILE:
+                return
+        elif cells != header or width == 1:  # tables that were joined repeat their header
+            yield line, cells
