@@ -74,6 +74,7 @@ class ModelCall(Step):
     cost_usd: float | None = None
     retries: int = 0
     error: str | None = None
+    lost: bool = False  # it was sent and given up, so it may have been billed
     embedding: bool = False
     replayed: bool = False
     wire: dict[str, Any] | None = None  # the reply as an unedited agent received it, for replay
