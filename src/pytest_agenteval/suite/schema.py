@@ -30,7 +30,7 @@ _AGENT_KEYS = {
     "http": {"config"},
     "command": {"config", "swap"},
     "recorded": set(),
-    "declared": {"config", "max_retries", "max_steps", "stop_execution", *_DECLARED},
+    "declared": {"config", "model", "max_retries", "max_steps", "stop_execution", *_DECLARED},
 }
 
 
@@ -243,6 +243,9 @@ class McpServer(Spec):
     url: str | None = Field(None, description="The address of a running server.")
     headers: dict[str, str] = Field({}, description="Sent to the url; ${VAR} reads the environment.")
     env: dict[str, str] = Field({}, description="Environment variables for the command.")
+    shared: bool | None = Field(
+        None, description="Whether all runs use one connection; by default, if every tool is read-only."
+    )
 
     def finish(self) -> Iterator[str]:
         return _exactly_one(self, "an MCP server", "command", "url")
@@ -287,6 +290,7 @@ class AgentSpec(Prompted):
     )
 
     prompt: str | None = Field(None, description="The first message; {name} is a field of the input.")
+    model: ModelOrText | None = Field(None, description="The model to use when the suite lists none.")
     tools: list[str | ToolSpec] = Field([], description="Each module:function, or a mapping.")
     validators: list[str] = Field([], description="Checks of the output, each module:function.")
     output_schema: dict[str, Any] | str | None = Field(
