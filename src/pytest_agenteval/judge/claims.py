@@ -1,6 +1,6 @@
 """Splits a text into claims, and has each held against a context.
 
-These are two requests, so that the list is made without sight of the context, and a claim left unjudged shows.
+In two requests: the list is made without sight of the context, and a claim left unjudged shows.
 """
 
 from typing import Any, NamedTuple
@@ -10,14 +10,14 @@ from pytest_agenteval.judge.material import numbered, quoted
 from pytest_agenteval.suite.schema import Model
 
 LIST = """\
-List every claim of fact that the answer makes. Write each as one short sentence that can be understood alone, \
-with names in place of pronouns. Use the question only to complete the answer's sentences. Leave out greetings, \
-questions and statements that it does not know. If it claims nothing, give an empty list."""
+List every claim of fact that the answer makes. Write each as one short sentence that can be understood \
+alone, with names in place of pronouns. Use the question only to complete the answer's sentences. Leave out \
+greetings, questions and statements that it does not know. If it claims nothing, give an empty list."""
 
 VERIFY = """\
 For each of the {count} numbered claims, say whether the context supports it: the context states it, or it \
-follows directly from what the context states. What you know yourself does not count. Give exactly one verdict \
-for each claim."""
+follows directly from what the context states. What you know yourself does not count. Give exactly one \
+verdict for each claim."""
 
 
 class Support(NamedTuple):

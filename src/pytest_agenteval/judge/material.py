@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from pytest_agenteval.llm.messages import text_of
+from pytest_agenteval.llm.messages import arguments_of, text_of
 from pytest_agenteval.records import Event, MockCall, Run, ToolCall
 from pytest_agenteval.templates import as_text, fill
 
@@ -63,10 +63,7 @@ def _transcript(run: Run) -> str:
         if role not in ("system", "developer") and (text := text_of(message)):
             lines.append(f"{role}: {_line(text)}")
         for call in message.get("tool_calls") or ():
-            function = call.get("function", {})
-            lines.append(
-                f"{role} calls {function.get('name')}({' '.join(as_text(function.get('arguments')).splitlines())})"
-            )
+            lines.append(f"{role} calls {call['function']['name']}({_line(arguments_of(call))})")
     return "\n".join(lines) or "(no message was seen)"
 
 

@@ -4,9 +4,9 @@ from collections.abc import Hashable
 from functools import reduce
 from typing import Any
 
-from pytest_agenteval.metrics.reading import brief, kept, leaves, some
+from pytest_agenteval.metrics.reading import brief, kept, some
 from pytest_agenteval.metrics.registry import Score
-from pytest_agenteval.suite.matching import child, compile_regex, matches, parse_mode, pick, spelled
+from pytest_agenteval.suite.matching import child, compile_regex, frozen, leaves, matches, parse_mode, pick
 from pytest_agenteval.templates import as_text
 
 MAX_LISTED = 50  # items in a Measurement's details
@@ -17,9 +17,30 @@ _MISSING = object()
 def list_score(
     actual: list[Any], expected: list[Any], key: list[str] | None, fields: list[str] | None, coerce: bool
 ) -> Score[float]:
-    """F1, where each item pairs off at most once. Linear: only items that may be equal are compared."""
-    paths = [*(key or ()), *(fields or ())]
-    bare = bool(key) and not any(isinstance(item, dict) for item in expected)  # the keys alone are expected
+    """F1, where each item pairs off at most once."""
+    missing, extra = _pair_off(actual, expected, [*(key or ()), *(fields or ())], coerce)
+    return _f1(len(expected) - len(missing), missing, extra)
+
+
+def calls_score(made: list[dict[str, Any]], expected: list[dict[str, Any]], coerce: bool) -> Score[float]:
+    """F1, on the arguments that each expected call names. Those that name the most choose first."""
+    by_names: dict[frozenset[str], list[dict[str, Any]]] = {}
+    for call in sorted(expected, key=len, reverse=True):
+        by_names.setdefault(frozenset(call), []).append(call)
+    missing = []
+    for names, calls in by_names.items():
+        unpaired, made = (
+            _pair_off(made, calls, list(names), coerce) if names else (calls[len(made) :], made[len(calls) :])
+        )
+        missing += unpaired
+    return _f1(len(expected) - len(missing), missing, made)
+
+
+def _pair_off(
+    actual: list[Any], expected: list[Any], paths: list[str], coerce: bool
+) -> tuple[list[Any], list[Any]]:
+    """The missing and the extra items. Linear: only items that are equal once coerced are compared."""
+    bare = not any(isinstance(item, dict | list) for item in expected)  # the keys alone are expected
     free: dict[Hashable, dict[Hashable, tuple[Any, list[int]]]] = {}
     for index in reversed(range(len(actual))):
         seen = _compared(actual[index], paths, bare)
@@ -38,7 +59,7 @@ def list_score(
         if not forms[form][1]:
             del forms[form]
     left = sorted(index for forms in free.values() for _, indexes in forms.values() for index in indexes)
-    return _f1(len(expected) - len(missing), missing, [actual[index] for index in left])
+    return missing, [actual[index] for index in left]
 
 
 def _f1(hits: int, missing: list[Any], extra: list[Any]) -> Score[float]:
@@ -55,7 +76,7 @@ def _f1(hits: int, missing: list[Any], extra: list[Any]) -> Score[float]:
 def _compared(item: Any, paths: list[str], bare: bool) -> Any:
     if not paths:
         return item
-    if bare and not isinstance(item, dict):
+    if bare and not isinstance(item, dict | list):
         return [item]
     return [_field(item, path) for path in paths]
 
@@ -72,23 +93,13 @@ def check_items(expected: Any, place: str, key: list[str] | None, fields: list[s
     if not isinstance(expected, list):
         raise ValueError(f"`{place}` is {brief(expected)}; write a list")
     paths = [*(key or ()), *(fields or ())]
-    if key and len(paths) == 1 and not any(isinstance(item, dict) for item in expected):
+    if key and len(paths) == 1 and not any(isinstance(item, dict | list) for item in expected):
         return expected
     for item in expected:
         for path in paths:
             if _field(item, path) is _MISSING:
                 raise ValueError(f'{brief(item)} in `{place}` has no "{path}"; add it, or correct the params')
     return expected
-
-
-def frozen(value: Any, coerce: bool = False) -> Hashable:
-    """Equal for values that are equal as JSON, where true is not 1."""
-    if isinstance(value, dict):
-        return frozenset((str(key), frozen(item, coerce)) for key, item in value.items())
-    if isinstance(value, list):
-        return ("list", *(frozen(item, coerce) for item in value))
-    value = spelled(value) if coerce else value
-    return (isinstance(value, bool), value)
 
 
 def leaves_score(actual: Any, expected: Any, modes: dict[str, str] | None, coerce: bool) -> Score[float]:
@@ -104,7 +115,7 @@ def leaves_score(actual: Any, expected: Any, modes: dict[str, str] | None, coerc
     if not wrong:
         return Score(1.0)
     said = [
-        f"{path or 'the value'}: expected {brief(wanted)}, got {'nothing' if found is _MISSING else brief(found)}"
+        f"{path}: expected {brief(wanted)}, got {'nothing' if found is _MISSING else brief(found)}"
         for path, wanted, found in wrong[:3]
     ]
     listed = [

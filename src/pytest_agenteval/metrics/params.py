@@ -25,7 +25,7 @@ class Setting(typing.NamedTuple):
     where: Where
 
 
-def as_list(value: Any) -> Any:
+def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
@@ -94,7 +94,7 @@ def _converted(metric: Metric, name: str, spec: MetricSpec, setting: Setting) ->
 @functools.cache
 def _adapter(metric: Metric, name: str) -> pydantic.TypeAdapter[list[Any]]:
     # Inside a list, because pydantic takes no config for a bare model or dataclass.
-    wrapped = types.GenericAlias(list, (_hint(metric, metric.params[name].annotation),))
+    wrapped: Any = types.GenericAlias(list, (_hint(metric, metric.params[name].annotation),))
     return pydantic.TypeAdapter(wrapped, config=_CONFIG)
 
 
@@ -126,7 +126,6 @@ def _kinds(hint: Any) -> set[Kind | None]:
     return {kind_of_type(hint) if isinstance(hint, type) else None}
 
 
-@functools.cache
 def kind_of_type(type_: type) -> Kind | None:
     if issubclass(type_, int | float):
         return "boolean" if type_ is bool else "number"

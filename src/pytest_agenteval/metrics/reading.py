@@ -1,6 +1,5 @@
 """What metrics read from a run and its case, and what they say when it is not there."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from pytest_agenteval.llm.messages import json_in
@@ -47,7 +46,7 @@ def output_at(run: Run, path: str | None, as_json: bool = False) -> Any:
 def _parsed(text: str) -> Any:
     try:
         return json_in(text)
-    except (ValueError, RecursionError):
+    except ValueError:
         raise LookupError(f"the output is not JSON: {brief(text)}") from None
 
 
@@ -82,15 +81,6 @@ def seen_tool_calls(run: Run) -> list[ToolCall]:
     ):
         return []
     raise Absent("no model call of the agent was seen, so its tool calls are unknown")
-
-
-def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Each single value, empty list or empty mapping inside, with the steps that lead to it."""
-    if value and isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(item, (*path, str(key)))
-    else:
-        yield path, value
 
 
 def brief(value: Any, limit: int = 80) -> str:

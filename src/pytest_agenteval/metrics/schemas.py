@@ -5,9 +5,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_agenteval.metrics.comparing import frozen
-from pytest_agenteval.metrics.reading import leaves
-from pytest_agenteval.suite.matching import compile_regex, search
+from pytest_agenteval.suite.matching import compile_regex, frozen, leaves, search
 
 MAX_ERRORS = 10
 
@@ -21,7 +19,7 @@ class Schema:
 
         if not isinstance(schema, dict) or not schema:
             raise ValueError("the schema must be a mapping with at least one rule")
-        dialect = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+        dialect: Any = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
         try:
             dialect.check_schema(schema, format_checker=None)
         except jsonschema.SchemaError as error:
@@ -29,8 +27,7 @@ class Schema:
         self._schema = _without_dialects(schema)
         self._validator = _bounded(dialect)(self._schema, registry=referencing.Registry())
         self._check_references(dialect)
-        choices = schema.get("enum", [schema.get("const")])
-        self.wants_text = "string" in schema.get("type", "") or any(isinstance(c, str) for c in choices)
+        self.wants_text = _wants_text(schema)
 
     def __str__(self) -> str:
         return str(self._schema)
@@ -52,7 +49,8 @@ class Schema:
                 resolver.lookup(rules.get("$ref", ""))
             except referencing.exceptions.Unresolvable:
                 raise ValueError(
-                    f'the $ref "{rules["$ref"]}" is not in the schema, and nothing is fetched; put it under $defs'
+                    f'the $ref "{rules["$ref"]}" is not in the schema, and nothing is fetched; '
+                    "copy what it names under $defs"
                 ) from None
         # jsonschema tries the patterns for this pair of keywords itself, with no time limit.
         if {"patternProperties", "unevaluatedProperties"} <= {s for p, _ in leaves(self._schema) for s in p}:
@@ -61,6 +59,18 @@ class Schema:
     def errors_in(self, value: Any) -> list[str]:
         found = itertools.islice(self._validator.iter_errors(value), MAX_ERRORS)
         return [f"{error.json_path[:200]}: {_shortened(error.message)}" for error in found]
+
+
+def _wants_text(schema: Any) -> bool:
+    if not isinstance(schema, dict):
+        return False
+    if "type" in schema:
+        return "string" in schema["type"]
+    return (
+        not schema.keys().isdisjoint(("pattern", "minLength", "maxLength"))
+        or any(isinstance(choice, str) for choice in schema.get("enum", [schema.get("const")]))
+        or any(_wants_text(branch) for key in ("allOf", "anyOf", "oneOf") for branch in schema.get(key, ()))
+    )
 
 
 def _shortened(message: str) -> str:

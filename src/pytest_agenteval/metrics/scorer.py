@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import inspect
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from pytest_agenteval.judge.ask import together
 from pytest_agenteval.metrics.builtin.always import OF_CONVERSATIONS, OF_EVERY_RUN, OF_SUCCESS
 from pytest_agenteval.metrics.entries import Entry, make_entry
 from pytest_agenteval.metrics.measuring import measure, measure_inline
-from pytest_agenteval.metrics.reading import failed_as_expected, goal_of
+from pytest_agenteval.metrics.reading import expected_failure, failed_as_expected, goal_of
 from pytest_agenteval.metrics.registry import Metric, Unmeasurable, built_in_metrics, find_metric
 from pytest_agenteval.records import MetricInfo, Run, plain
 from pytest_agenteval.suite.schema import CaseSpec, MetricSpec, Model, Suite
@@ -89,7 +90,7 @@ def prepare_metrics(suite: Suite) -> Scorer:
     every += always.values()
     infos = _infos(every, listed | always, problems)
     problems.raise_any()
-    if any(case.expected.get("failure_code") is not None for case in suite.cases):
+    if any(map(expected_failure, suite.cases)):
         infos["failure_code"].confusion = True
     judges = {as_text(_settings(m)): m for e in every if e.metric.built_in for m in e.params.get("judge", ())}
     digest = hashlib.sha256(ascii(sorted({_identity(entry) for entry in every})).encode()).hexdigest()
@@ -155,27 +156,26 @@ def _measured_always(suite: Suite, listed: set[str]) -> Entries:
 
 def _check_cases(suite: Suite, listed: Entries, of_case: dict[str, Entries], problems: Problems) -> None:
     """Refuse a case that is bound to miss for want of an expected value, and a metric that fits no case."""
-    lacking: dict[str, list[str]] = {}
+    # By a metric's name, and whether they count even though other cases fit it.
+    found: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
     fitted = set()
     for case in suite.cases:
-        entries = listed | of_case[case.id] if case.id in of_case else listed
-        for name, entry in entries.items():
+        for name, entry in (listed | of_case[case.id] if case.id in of_case else listed).items():
             if (needs := entry.metric.options.get("needs")) is None:
                 continue
             try:
                 needs(case, **entry.params)
                 fitted.add(name)
             except (Unmeasurable, ValueError) as error:
-                lacks = isinstance(error, Unmeasurable)
-                if lacks and case.expected.get("failure_code") is not None:
-                    continue
-                problem = f'{case.where}: case "{case.id}", metric "{name}": {error}'
-                lacking.setdefault(name if lacks and not entry.decides else f"{name}\0", []).append(problem)
-    for name, found in lacking.items():
-        if name not in fitted:
-            problems.extend(found[:MAX_CASES_NAMED])
-            if len(found) > MAX_CASES_NAMED:
-                problems[-1] += f" (and {len(found) - MAX_CASES_NAMED:,} more cases)"
+                wrong = isinstance(error, ValueError)
+                if wrong or expected_failure(case) is None:
+                    problem = f'{case.where}: case "{case.id}", metric "{name}": {error}'
+                    found[name, wrong or entry.decides].append(problem)
+    for (name, certain), each in found.items():
+        if certain or name not in fitted:
+            problems.extend(each[:MAX_CASES_NAMED])
+            if len(each) > MAX_CASES_NAMED:
+                problems[-1] += f" (and {len(each) - MAX_CASES_NAMED:,} more cases)"
 
 
 def _infos(every: Iterable[Entry], of_suite: Entries, problems: Problems) -> dict[str, MetricInfo]:
@@ -183,7 +183,8 @@ def _infos(every: Iterable[Entry], of_suite: Entries, problems: Problems) -> dic
     infos: dict[str, MetricInfo] = {}
     for entry in every:
         first = of_suite.setdefault(entry.name, entry)
-        info = infos.setdefault(entry.name, first.info()) if entry.name not in infos else infos[entry.name]
+        if (info := infos.get(entry.name)) is None:
+            info = infos[entry.name] = first.info()
         if entry is first:
             continue
         if entry.kind and first.kind and (entry.kind == "label") != (first.kind == "label"):

@@ -3,6 +3,7 @@
 import functools
 import re
 import unicodedata
+from collections.abc import Hashable, Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -187,3 +188,22 @@ def child(value: Any, step: str) -> Any:
             return value[index]
         raise LookupError(f"no item {step} in a list of {len(value)}")
     raise LookupError(f'no field "{step}" in {"a list" if isinstance(value, list) else "a single value"}')
+
+
+def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each single value, empty list or empty mapping inside, with the steps that lead to it."""
+    if value and isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(item, (*path, str(key)))
+    else:
+        yield path, value
+
+
+def frozen(value: Any, coerce: bool = False) -> Hashable:
+    """Equal for values that are equal as JSON, where true is not 1."""
+    if isinstance(value, dict):
+        return frozenset((str(key), frozen(item, coerce)) for key, item in value.items())
+    if isinstance(value, list):
+        return ("list", *(frozen(item, coerce) for item in value))
+    value = spelled(value) if coerce else value
+    return (isinstance(value, bool), value)

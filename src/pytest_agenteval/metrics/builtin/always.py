@@ -85,7 +85,7 @@ def output_tokens(run: Run) -> int:
 
 @metric(better="lower")
 def llm_calls(run: Run) -> int:
-    """The agent's model calls that were answered."""
+    """The agent's model calls, without those that the provider refused."""
     return len(_agents_billed_calls(run))
 
 
@@ -132,7 +132,7 @@ def _conversation(run: Run) -> Conversation:
 
 
 def _billed(run: Run, role: Role) -> list[ModelCall]:
-    return [call for call in run.trace.model_calls(role) if call.error is None or call.usage]
+    return [call for call in run.trace.model_calls(role) if call.error is None or call.usage or call.lost]
 
 
 def _agents_billed_calls(run: Run) -> list[ModelCall]:

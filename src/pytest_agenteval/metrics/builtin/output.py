@@ -22,7 +22,6 @@ from pytest_agenteval.metrics.reading import (
     expected_at,
     failed_as_expected,
     kept,
-    leaves,
     no_output,
     output_at,
     some,
@@ -31,7 +30,7 @@ from pytest_agenteval.metrics.registry import Absent, Score, Unmeasurable, metri
 from pytest_agenteval.metrics.schemas import Schema
 from pytest_agenteval.records import Case, Run
 from pytest_agenteval.suite.cells import Cell, DictCell, ListCell
-from pytest_agenteval.suite.matching import matches, number_in, spelled
+from pytest_agenteval.suite.matching import leaves, matches, number_in, spelled
 from pytest_agenteval.suite.schema import Suite
 from pytest_agenteval.templates import as_text
 
