@@ -1,15 +1,18 @@
 """The CSV files."""
 
 import csv
+import functools
+import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from pytest_agenteval.records import Case, Measurement, Run
 from pytest_agenteval.reports.text import printable
 from pytest_agenteval.results.causes import causes, explain
 from pytest_agenteval.results.figures import Summary
-from pytest_agenteval.results.lightening import Cut
+from pytest_agenteval.results.lightening import was_cut
 from pytest_agenteval.results.store import Folder, run_file
 from pytest_agenteval.results.wording import as_text
 
@@ -18,24 +21,47 @@ LONGEST_CELL = 32_000  # a spreadsheet's cell holds 32,767 characters
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _WORDS = {True: "true", False: "false", None: None}
-_ABSENT = Measurement()
+_RUN_COLUMNS = ("case_id", "candidate", "repeat", "status", "output")
+_LAST_COLUMNS = ("problem", "run_file")
+_MEASURED = ("value", "passed", "reasoning", "threshold", "required", "expected", "actual", "details")
+_METRIC_COLUMNS = ("case_id", "candidate", "repeat", "metric", *_MEASURED)
+_UNMEASURED = (None,) * len(_MEASURED)
 
-Row = list[Any]
+Row = Sequence[Any]
 
 
 def write_tables(folder: Folder, summary: Summary, runs: list[Run]) -> None:
-    _write(folder, "results.csv", _results(folder, summary, runs))
-    _write(folder, "metrics.csv", _metrics(folder, runs))
-    _write(folder, "comparison.csv", _comparison(summary))
-    _write(folder, "cases.csv", _cases(summary))
+    with _table(folder, "results.csv") as by_run, _table(folder, "metrics.csv") as by_metric:
+        names = [info.name for info in summary.metrics]
+        by_run([_columns(_RUN_COLUMNS, names, ("", ".passed", ".reasoning"), _LAST_COLUMNS)])
+        by_metric([_METRIC_COLUMNS])
+        stored = {run.key: run for run in runs}
+        for key in folder.plan.runs:
+            run = stored.get(key) or Run(case=Case(key.case_id), candidate=key.candidate, repeat=key.repeat)
+            if was_cut(run):
+                run = folder.run(key) or run
+            head = (_cell(key.case_id), _cell(key.candidate), key.repeat)
+            cells = {name: _measured(each) for name, each in run.metrics.items()}
+            by_metric([(*head, _name(name), *own) for name, own in cells.items()])
+            row = [*head, run.status, _cell(run.output)]
+            for name in names:
+                row += cells.get(name, _UNMEASURED)[:3]
+            cause = None if run.status == "passed" else next(causes(run), None)
+            by_run([[*row, cause and _cell(explain(run, cause)), run_file(key) if key in stored else None]])
+    with _table(folder, "comparison.csv") as write:
+        write(_comparison(summary))
+    with _table(folder, "cases.csv") as write:
+        write(_cases(summary))
     if any(candidate.confusion for candidate in summary.candidates):
-        _write(folder, "confusion.csv", _confusion(summary))
+        with _table(folder, "confusion.csv") as write:
+            write(_confusion(summary))
 
 
-def _write(folder: Folder, name: str, rows: Iterable[Row]) -> None:
+@contextmanager
+def _table(folder: Folder, name: str) -> Iterator[Callable[[Iterable[Row]], None]]:
     with folder.writing(name) as file:
         file.write("\ufeff")  # without this mark, Excel garbles accents
-        csv.writer(file).writerows(rows)
+        yield csv.writer(file).writerows
 
 
 def _cell(value: Any) -> Any:
@@ -50,74 +76,28 @@ def _cell(value: Any) -> Any:
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def _results(folder: Folder, summary: Summary, runs: list[Run]) -> Iterator[Row]:
-    fixed, last = ["case_id", "candidate", "repeat", "status", "output"], ["problem", "run_file"]
-    names = [info.name for info in summary.metrics]
-    titles = [f"metric.{name}" if name in fixed + last else name for name in names]
-    yield fixed + [_cell(title + end) for title in titles for end in ("", ".passed", ".reasoning")] + last
-    stored = {run.key: run for run in runs}
-    for key in folder.plan.runs:
-        run = stored.get(key) or Run(case=Case(key.case_id), candidate=key.candidate, repeat=key.repeat)
-        if type(run.output) is Cut or any(
-            Cut in (type(m.reason), type(m.value)) for m in run.metrics.values()
-        ):
-            run = folder.run(key) or run
-        row = [_cell(key.case_id), _cell(key.candidate), key.repeat, run.status, _cell(run.output)]
-        for name in names:
-            each = run.metrics.get(name, _ABSENT)
-            row += _cell(each.value), _WORDS[each.passed], each.reason and _cell(each.reason)
-        cause = None if run.status == "passed" else next(causes(run), None)
-        yield [*row, cause and _cell(explain(run, cause)), run_file(key) if key in stored else None]
+_name = functools.cache(_cell)  # metrics' names come again in every run
 
 
-def _metrics(folder: Folder, runs: list[Run]) -> Iterator[Row]:
-    yield [
-        "case_id",
-        "candidate",
-        "repeat",
-        "metric",
-        "value",
-        "passed",
-        "required",
-        "threshold",
-        "reasoning",
-        "expected",
-        "actual",
-        "details",
-    ]
-    for run in runs:
-        head = [_cell(run.case_id), _cell(run.candidate), run.repeat]
-        for name, each in (_uncut(folder, run)).metrics.items():
-            row = [*head, _cell(name), _cell(each.value), _WORDS[each.passed], _WORDS[each.required]]
-            for part in (each.threshold, each.reason, each.expected, each.actual):
-                row.append(None if part is None else _cell(part))
-            row.append(None if each.details is None else _cell(_json(each.details)))
-            yield row
+def _columns(first: Row, metrics: list[str], endings: tuple[str, ...], last: Row = ()) -> Row:
+    titles = [f"metric.{name}" if name in (*first, *last) else name for name in metrics]
+    return [*first, *(_cell(title + ending) for title in titles for ending in endings), *last]
 
 
-def _json(details: Any) -> str:
-    return as_text([details])[1:-1]  # text too is given as JSON, in quotes
-
-
-def _uncut(folder: Folder, run: Run) -> Run:
-    for each in run.metrics.values():
-        if Cut in (
-            type(each.value),
-            type(each.reason),
-            type(each.details),
-            type(each.expected),
-            type(each.actual),
-        ):
-            return folder.run(run.key) or run
-    return run
+def _measured(each: Measurement) -> Row:
+    cells = _cell(each.value), _WORDS[each.passed], each.reason and _cell(each.reason)
+    if each.threshold is each.expected is each.actual is each.details is None:
+        return cells + _UNMEASURED[3:]
+    details = None if each.details is None else json.dumps(each.details, ensure_ascii=False, default=str)
+    required = each.required if each.threshold else None
+    return cells + tuple(map(_cell, (each.threshold, required, each.expected, each.actual, details)))
 
 
 def _comparison(summary: Summary) -> Iterator[Row]:
     counts = ["model", "variant", "passed", "failed", "errors", "not_run", "pass_rate"]
     rates = ["first_attempt_pass_rate", "flaky_rate", "spent_usd"]
     fixed = ["candidate", *counts, "pass_rate_low", "pass_rate_high", *rates]
-    titles = [f"metric.{info.name}" if info.name in fixed else info.name for info in summary.metrics]
-    yield fixed + [_cell(title + end) for title in titles for end in ("", ".aggregate", ".scored")]
+    yield _columns(fixed, [info.name for info in summary.metrics], ("", ".aggregate", ".scored"))
     for candidate in summary.candidates:
         row = [candidate.name, *(getattr(candidate, name) for name in counts)]
         row += [

@@ -36,9 +36,10 @@ def transcript(run: Run, conversation: Conversation) -> str:
     about = {"Goal": conversation.goal, "Persona": conversation.persona, "Facts": conversation.facts}
     facts = [f"- **{title}:** {inline(brief(value, 2000))}" for title, value in about.items() if value]
     why = [f"- {inline(explain(run, cause, 1000))}" for cause in causes(run)]
+    status = run.status.replace("_", " ").capitalize()
     blocks = [
         f"# {inline(f'{run.case_id}: {run.candidate}, repeat {run.repeat}')}",
-        f"**{run.status.replace('_', ' ').capitalize()}.** {ending(conversation)} [Trace](../{run_file(run.key)})",
+        f"**{status}.** {ending(conversation)} [Trace](../{run_file(run.key)})",
         "\n".join(why),
         "## The user" * bool(facts),
         "\n".join(facts),

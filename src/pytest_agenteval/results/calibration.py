@@ -1,12 +1,12 @@
 """Holds a judge's answers against people's labels for the same runs."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pytest_agenteval.errors import Invalid, Problems, Where, did_you_mean
-from pytest_agenteval.records import Key, Measurement, MetricInfo, Plan
+from pytest_agenteval.records import Key, Measurement, MetricInfo, Plan, Run
 from pytest_agenteval.results.confusion import MOST_LABELS, cross
 from pytest_agenteval.results.figures import Confusion
 from pytest_agenteval.results.stats import wilson
@@ -56,13 +56,14 @@ class _Label(NamedTuple):
 
 
 def calibrate(folder: Folder, rows: Iterable[tuple[Where, dict[str, Any]]], file: Where) -> Calibration:
-    labels, blank = _read_labels(folder.plan, rows)
+    infos = [*folder.plan.metrics, *_criteria(folder)]
+    labels, blank = _read_labels(folder.plan, infos, rows)
     agreements, unmade, problems = [], 0, Problems()
-    for info in folder.plan.metrics:
+    for info in infos:
         judged = {}
         for key in labels.get(info.name, {}):
             if (run := folder.run(key)) and run.status != "not_run":
-                judged[key] = run.metrics.get(info.name, Measurement())
+                judged[key] = _measurement(info, run)
             else:
                 unmade += 1
         if judged:
@@ -76,6 +77,29 @@ def calibrate(folder: Folder, rows: Iterable[tuple[Where, dict[str, Any]]], file
     return Calibration(agreements, warnings)
 
 
+def _criteria(folder: Folder) -> Iterator[MetricInfo]:
+    """People may label one criterion of a judge, as `metric.criterion`, on the judge's own scale."""
+    wanted = {info.name for info in folder.plan.metrics if info.type == "llm_judge"}
+    for run in folder.runs() if wanted else ():
+        for name in [name for name in wanted if name in run.metrics and run.metrics[name].details]:
+            wanted.remove(name)
+            yield from (MetricInfo(part, "criterion", name) for part in _scores(name, run.metrics[name]))
+        if not wanted:
+            return
+
+
+def _scores(name: str, each: Measurement) -> dict[str, Measurement]:
+    criteria = each.details["criteria"] if each.details else []
+    return {f"{name}.{c['name']}": Measurement(c["score"], reason=c["reason"]) for c in criteria}
+
+
+def _measurement(info: MetricInfo, run: Run) -> Measurement:
+    if info.type != "criterion":
+        return run.metrics.get(info.name, Measurement())
+    judge = info.description
+    return _scores(judge, run.metrics.get(judge, Measurement())).get(info.name, Measurement())
+
+
 def _raise_first(problems: Problems) -> None:
     if (rest := len(problems) - MOST_PROBLEMS) > 0:
         problems[MOST_PROBLEMS:] = [f"and {rest:,} more"]
@@ -83,13 +107,13 @@ def _raise_first(problems: Problems) -> None:
 
 
 def _read_labels(
-    plan: Plan, rows: Iterable[tuple[Where, dict[str, Any]]]
+    plan: Plan, infos: list[MetricInfo], rows: Iterable[tuple[Where, dict[str, Any]]]
 ) -> tuple[dict[str, dict[Key, _Label]], int]:
     """By metric and run, and how many rows had no label."""
     by_case: dict[str, list[Key]] = {}
     for key in plan.runs:
         by_case.setdefault(key.case_id, []).append(key)
-    labels: dict[str, dict[Key, _Label]] = {info.name: {} for info in plan.metrics}
+    labels: dict[str, dict[Key, _Label]] = {info.name: {} for info in infos}
     blank, problems = 0, Problems()
     for where, row in rows:
         cells = {
@@ -143,6 +167,8 @@ def _agreement(info: MetricInfo, labels: dict[Key, _Label], judged: dict[Key, Me
     offered = [*(info.labels or []), *(each.value for each in judged.values() if isinstance(each.value, str))]
     spelling = {_plain(label): label for label in reversed(offered)}
     binary = all(_plain(labels[key].text) in _BINARY.keys() - spelling.keys() for key in judged)
+    if all(_plain(labels[key].text) in ("0", "1") for key in judged):  # they may be scores of 1 out of 5
+        binary &= not any(isinstance(each.value, int | float) and each.value > 1 for each in judged.values())
     binary = binary or any(isinstance(each.value, bool) for each in judged.values())
     answers, problems = {}, Problems()
     for key, each in judged.items():
@@ -152,8 +178,6 @@ def _agreement(info: MetricInfo, labels: dict[Key, _Label], judged: dict[Key, Me
                 if binary
                 else _as_label(info, labels[key], each, spelling)
             )
-            if len(problems) > MOST_PROBLEMS:
-                break
     _raise_first(problems)
     seen = sorted({label for pair in answers.values() for label in pair if label is not None})
     if len(seen) > MOST_LABELS:
@@ -196,7 +220,7 @@ def _as_label(
         scale = "a score from 0 to 1" if info.type == "llm_judge" else "a number"
         raise Invalid(
             f'{label.where}: {info.name} is {scale}, not "{label.text}"; write such values, '
-            "or pass or fail throughout"
+            "or pass or fail throughout" + f", or label {info.name}.<criterion>" * (info.type == "llm_judge")
         )
     answer = None if each.value is None else _plain(as_text(each.value))
     return spelling.get(word, word), answer and spelling.get(answer, answer)

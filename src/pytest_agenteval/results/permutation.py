@@ -112,7 +112,7 @@ def _hypergeometric(runs: int, passes: int, drawn: int) -> dict[int, float]:
 
 
 def _test(terms: list[_Term], work: int) -> Test:
-    mean = sum(term.mean * term.cases for term in terms)
+    mean = sum((term.mean * term.cases for term in terms), Fraction())
     gap = sum(term.seen * term.cases for term in terms) - mean
     if gap == 0:
         return Test(1.0, 0, "exact")

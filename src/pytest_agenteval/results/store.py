@@ -14,7 +14,7 @@ from typing import Any, Self, TextIO, TypeVar
 import pydantic
 
 from pytest_agenteval.errors import Invalid, did_you_mean, short_path
-from pytest_agenteval.records import FORMAT_VERSION, Key, Plan, Run, adapter, load_run
+from pytest_agenteval.records import FORMAT_VERSION, Key, Plan, Run, load_run
 from pytest_agenteval.redaction import redact
 from pytest_agenteval.results.lightening import light as light
 
@@ -191,7 +191,7 @@ def read_record(path: Path, kind: type[T]) -> T:
                 f"{short_path(path)}: it has format {data['format_version']}; "
                 "upgrade pytest-agenteval to read it"
             )
-        record: T = adapter(kind).validate_python(data)
+        record: T = pydantic.TypeAdapter(kind).validate_python(data)
     except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise Invalid(
             f"{short_path(path)}: this is not an evaluation's {kind.__name__.lower()} ({_cause(error)}); "

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_agenteval.records import Ending, Plan, Run
@@ -50,7 +51,7 @@ def summarize(
         mode=plan.mode,
         duration_s=round(ending.duration_s, 3) or None,
         warnings=[redact(text) for text in (*plan.warnings, *ending.notes)],
-        metrics=plan.metrics,
+        metrics=[_as_measured(info, runs) for info in plan.metrics],
         failures=groups["failure"],
         errors=groups["error"],
         unmade=groups["unmade"],
@@ -73,6 +74,16 @@ def summarize(
     summary.warnings += _caveats(summary, made)
     summary.verdict, summary.exit_code, summary.reason = decide(summary, unswapped, comparison)
     return summary
+
+
+def _as_measured(info: MetricInfo, runs: list[Run]) -> MetricInfo:
+    """A metric with no annotation shows that it is a check only by returning a boolean."""
+    if info.listed and info.threshold is None:
+        checks = [each for each in measurements(info.name, runs) if each.passed is not None]
+        if checks:
+            decides = any(each.required for each in checks)
+            return replace(info, threshold=checks[0].threshold or "true", decides=decides, direction="higher")
+    return info
 
 
 def _add_metrics(summary: Summary, made: dict[str, list[Run]]) -> None:

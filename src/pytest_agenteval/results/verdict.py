@@ -71,7 +71,8 @@ def _doubts(summary: Summary, unswapped: list[str]) -> Iterator[str]:
         )
     for each in summary.candidates:
         if _below(each, summary) and not _below(each, summary, forgiven=each.errors):
-            yield f"{_shortfall(each, summary)} only because of errors: {each.scored:,} of {each.made:,} scored."
+            scored = f"{each.scored:,} of {each.made:,} scored"
+            yield f"{_shortfall(each, summary)} only because of errors: {scored}."
 
 
 def _gate_doubts(summary: Summary, comparison: Comparison) -> Iterator[str]:
