@@ -11,7 +11,7 @@ from string import Template
 from typing import Any
 
 from pytest_agenteval.records import Key, Run
-from pytest_agenteval.reports.sections import aggregate_text, spending
+from pytest_agenteval.reports import sections
 from pytest_agenteval.reports.text import printable
 from pytest_agenteval.results.causes import causes, explain
 from pytest_agenteval.results.figures import HistoryEntry, Summary
@@ -21,7 +21,7 @@ from pytest_agenteval.results.wording import brief, count
 
 MOST_EMBEDDED_BYTES = 20_000_000  # of runs/*.json
 MOST_IN_TREND = 30  # evaluations
-GIST = 160  # characters of each run's input, output and cause, which the grid shows
+GIST = 160  # characters of each run's input and output, which the grid shows
 
 _PAGE = Path(__file__).with_name("html_page")
 _STYLES = "page.css charts.css runs.css"
@@ -67,7 +67,7 @@ def _page(summary: Summary) -> str:
         style=style,
         script=script,
         suite=html.escape(printable(summary.suite)),
-        verdict=summary.verdict or "no verdict",
+        verdict=sections.verdict_word(summary),
         reason=html.escape(printable(summary.reason)),
     )
 
@@ -110,18 +110,13 @@ def _figures(folder: Folder, summary: Summary) -> dict[str, Any]:
             [case_id for case_id, tally in each.cases.items() if tally.status == "flaky"]
             for each in summary.candidates
         ],
+        "shown_metrics": sections.shown_metrics(summary) if summary.candidates else [],
         "metric_texts": [
-            {name: aggregate_text(name, it.value, it.aggregate) for name, it in each.metrics.items()}
+            {name: sections.aggregate_text(name, it.value, it.aggregate) for name, it in each.metrics.items()}
             for each in summary.candidates
         ],
-        "change_texts": [
-            {
-                name: [aggregate_text(name, value, it.aggregate) for value in (it.before, it.after)]
-                for name, it in diff.metrics.items()
-            }
-            for diff in diffs
-        ],
-        "spending": spending(summary),
+        "changes": [sections.changes_table(diff)[1:] for diff in diffs],
+        "spent": sections.spending(summary).removeprefix("Spent "),
         "history": _recent_history(folder, summary),
     }
 
@@ -142,11 +137,11 @@ def _grid(
     for key in planned:
         place = places.setdefault(key.case_id, len(places))
         run = runs.get(key)
-        outcome = (*_outcome(run), files[key]) if run else ("not_run", [], "", "it was not made", None)
+        outcome = (*_outcome(run), files[key]) if run else ("not_run", "", [], None)
         rows.append((place, columns[key.candidate], key.repeat, *outcome))
     known = {run.case_id: run.case for run in runs.values()}
     cases = [
-        (case_id, brief(case.description, GIST), case.tags, _gist(case.input or None))
+        (case_id, brief(case.description, GIST), case.tags, _gist(None if case.input == {} else case.input))
         if (case := known.get(case_id))
         else (case_id, "", [], "")
         for case_id in places
@@ -154,10 +149,9 @@ def _grid(
     return {"cases": cases, "runs": rows}
 
 
-def _outcome(run: Run) -> tuple[str, list[str], str, str]:
-    found = list(causes(run))
-    why = brief(explain(run, found[0], GIST), 2 * GIST) if found else ""
-    return run.status, [cause.metric for cause in found if cause.metric], _gist(run.output), why
+def _outcome(run: Run) -> tuple[str, str, list[tuple[str | None, str]]]:
+    reasons = [(cause.metric, explain(run, cause, 2 * GIST)) for cause in causes(run)]
+    return run.status, _gist(run.output), reasons
 
 
 def _gist(value: Any) -> str:

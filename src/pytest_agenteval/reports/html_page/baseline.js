@@ -15,7 +15,7 @@ function baselineSection() {
       baseline.added.length > 0 && `Not in the baseline: ${baseline.added.join(", ")}. `,
       baseline.removed.length > 0 && `Only in the baseline: ${baseline.removed.join(", ")}.`),
     baseline.warnings.filter((text) => !summary.warnings.includes(text)).map(warning),
-    h("div", { class: "columns" }, baseline.candidates.map(diffCard)),
+    h("div", { class: "columns thirds" }, baseline.candidates.map(diffCard)),
   ];
 }
 
@@ -26,20 +26,18 @@ function diffCard(diff, place) {
     ["New, not paired", diff.added], ["Gone, not paired", diff.removed],
     ["Edited, not paired", diff.changed], ["Not scored on one side", diff.unscored],
   ].filter(([, ids]) => ids.length);
-  const changes = Object.entries(diff.metrics).map(([name, { aggregate, change }]) =>
-    [[name, muted(` ${aggregate}`)], ...page.change_texts[place][name], change && badge(...CHANGES[change])]);
-  return card([candidateName(diff, number), diff.verdict && badge(...CHANGES[diff.verdict])],
-    h("p", {},
-      h("strong", { class: "rate" }, `${percent(diff.before)} → ${percent(diff.after)}`),
-      muted(` on ${count(diff.paired, "paired case")}`,
-        diff.baseline_name && diff.baseline_name !== diff.name && `, against ${diff.baseline_name}`,
-        diff.errors_before + diff.errors_after > 0
-          && `; errors left out: ${whole(diff.errors_before)} before, ${whole(diff.errors_after)} now`)),
+  const changes = page.changes[place].map(([name, values, change]) => [name, values, change && badge(...CHANGES[change])]);
+  const heading = [
+    candidateName(diff, number),
+    diff.baseline_name && diff.baseline_name !== diff.name && muted(`against ${diff.baseline_name}`),
+    diff.verdict ? badge(...CHANGES[diff.verdict]) : badge("plain", "not tested"),
+  ];
+  return card(heading,
     h("p", {}, diff.text),
     h("dl", { class: "facts" }, lists.map(([label, ids]) => h("div", {},
       h("dt", {}, `${label} (${whole(ids.length)})`),
       h("dd", {}, someOf(ids, (id) => h("li", {}, caseLink(id, number)), 8, h("ul", { class: "inline" })))))),
-    fold("Metrics, before → after", () => table("Metric changes", ["Metric", "Before", "After", "Change"], changes)));
+    fold("Metrics, before → after", () => table("Metric changes", ["Metric", "Before → after", "Change"], changes)));
 }
 
 /** Opens the case's most telling run on this candidate: one that failed, if any did. */

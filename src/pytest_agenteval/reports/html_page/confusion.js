@@ -1,6 +1,6 @@
 // Confusion matrices as heat maps, after their most confused pairs.
 
-const LABELS_AT_A_GLANCE = 14;
+const LABELS_AT_A_GLANCE = 12;
 const MOST_LABELS_DRAWN = 300;
 
 function confusionSection() {
@@ -28,7 +28,8 @@ function confusionOf(confusion) {
   const { labels, columns, most_confused: mixups, by_label: byLabel } = confusion;
   const large = labels.length > LABELS_AT_A_GLANCE;
   const mixed = [...new Set(mixups.flatMap(({ expected, actual }) => [expected, actual]))].slice(0, LABELS_AT_A_GLANCE);
-  const pairs = mixups.map(({ expected, actual, count: times }) => [expected, actual, whole(times)]);
+  const pairs = mixups.slice(0, LABELS_AT_A_GLANCE).map(({ expected, actual, count: times }) =>
+    [expected, actual, `${whole(times)} of ${whole(byLabel[expected].support)}`]);
   const labelScores = () => Object.entries(byLabel)
     .sort(([, a], [, b]) => (a.f1 ?? 2) - (b.f1 ?? 2))
     .map(([label, { precision, recall, f1, support }]) => [label, ...[precision, recall, f1, support].map(decimal)]);
@@ -39,6 +40,7 @@ function confusionOf(confusion) {
       !large ? h("div", {}, h("h4", {}, "Expected (rows) against answered (columns)"), heatMap(confusion, columns))
         : mixed.length > 0 && h("div", {},
           h("h4", {}, "Among those labels: expected (rows) against answered (columns)"), heatMap(confusion, mixed))),
+    columns.length > labels.length && note(`${columns.at(-1)} is no answer, or one that is none of the labels.`),
     large && fold(`All ${whole(labels.length)} labels`, () => labels.length > MOST_LABELS_DRAWN
       ? note("Too many to draw. The whole matrix is in ", fileLink("summary.json"), ".")
       : heatMap(confusion, columns)),

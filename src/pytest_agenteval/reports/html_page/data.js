@@ -6,8 +6,11 @@ const { summary } = page;
 const cases = page.cases.map(([id, description, tags, input]) => ({ id, description, tags, input, runs: [] }));
 const caseById = new Map(cases.map((each) => [each.id, each]));
 
-const runs = page.runs.map(([caseNumber, candidate, repeat, status, missed, answer, why, file], number) => {
-  const run = { number, case: cases[caseNumber], candidate, repeat, status, missed, answer, why, file };
+// `reasons` are [the metric that it missed or null, what happened], the gravest first.
+const runs = page.runs.map(([caseNumber, candidate, repeat, status, answer, reasons, file], number) => {
+  const run = { number, case: cases[caseNumber], candidate, repeat, status, answer, reasons, file };
+  run.missed = reasons.map(([metric]) => metric).filter(Boolean);
+  run.why = reasons.map(([, text]) => text).join("\n");
   run.case.runs.push(run);
   return run;
 });
@@ -25,5 +28,5 @@ function storedRun(run) {
   // A 64-bit id would lose its last digits as a JavaScript number.
   const keepDigits = (_, value, context) =>
     Number.isInteger(value) && !Number.isSafeInteger(value) && context ? JSON.rawJSON(context.source) : value;
-  return text ? JSON.parse(text, /\d{16}/.test(text) ? keepDigits : undefined) : null;
+  return text ? JSON.parse(text, /[ []-?\d{16}/.test(text) ? keepDigits : undefined) : null;
 }

@@ -6,14 +6,15 @@ function verdictBanner() {
   const [tone, sign, word] = {
     pass: ["good", "✓", "Pass"], fail: ["bad", "✕", "Fail"], null: ["warn", "?", "No verdict"],
   }[summary.verdict];
+  const unmade = summary.candidates.reduce((sum, each) => sum + each.not_run, 0);
   const fact = (label, value) => h("div", {}, h("dt", {}, label), h("dd", {}, value));
   return [
     h("div", { class: `verdict ${tone}` },
       h("div", { class: "sign", "aria-hidden": "true" }, sign),
       h("div", { class: "words" }, h("h2", {}, word), h("p", {}, summary.reason)),
       h("dl", {},
-        fact("Runs", whole(summary.planned_runs)),
-        fact("Spent", [dollars(summary.spent_usd), summary.budget_usd != null && muted(` of ${dollars(summary.budget_usd)}`)]),
+        fact("Runs", [unmade > 0 && `${whole(summary.planned_runs - unmade)} of `, whole(summary.planned_runs)]),
+        fact("Spent", page.spent),
         fact("Time", seconds(summary.duration_s)),
         fact("Exit code", summary.exit_code))),
     summary.warnings.map(warning),
@@ -53,10 +54,10 @@ function candidatesSection() {
 function metricsSection() {
   const { candidates } = summary;
   const names = candidates.map(candidateName);
-  const measured = summary.metrics.filter((info) => candidates.some((each) => lookUp(each.metrics, info.name)));
   const metricTable = (label, infos) =>
     table(label, ["Metric", ...candidates.map(candidateName)], infos.map(metricRow));
-  const [listed, always] = [true, false].map((wanted) => measured.filter((info) => info.listed === wanted));
+  const [listed, always] = [true, false].map((wanted) =>
+    page.shown_metrics.filter((info) => (info.listed || info.decides) === wanted));
 
   const rate = (label, meaning, pick) =>
     [[label, h("span", { class: "gist" }, meaning)], ...candidates.map((each) => percent(pick(each)))];
@@ -68,29 +69,31 @@ function metricsSection() {
   ];
   return card(null,
     listed.length > 0 && metricTable("Metrics", listed),
+    !summary.metrics.some((info) => info.decides)
+      && h("p", {}, "No metric decides anything: a run passes whenever the agent answers."),
     always.length > 0 && fold("Measured always: time, cost, tokens, calls", () => metricTable("Measured always", always)),
     fold("Reliability: first attempts and repeats", () => table("Reliability", ["Pass rate", ...names], reliability)));
 }
 
 function metricRow(info) {
-  const aggregates = summary.candidates.map((each) => lookUp(each.metrics, info.name));
-  const role = info.decides ? `needs ${info.threshold}`
-    : info.threshold ? `warns unless ${info.threshold}` : "decides nothing";
-  const about = [aggregates.find(Boolean).aggregate, role, info.description].filter(Boolean).join(" · ");
+  const aggregates = summary.candidates.map((each) => each.metrics[info.name]);
+  const role = info.decides ? `must be ${info.threshold ?? "true"}`
+    : info.threshold ? `only warns; should be ${info.threshold}` : "decides nothing";
+  const about = [aggregates[0].aggregate, role, info.description].filter(Boolean).join(" · ");
   return [
     [info.name, h("span", { class: "gist" }, about)],
-    ...aggregates.map((aggregate, number) => (aggregate ? [
+    ...aggregates.map(({ scored, missed }, number) => [
       page.metric_texts[number][info.name],
-      h("span", { class: "gist" }, count(aggregate.scored, "run"),
-        aggregate.missed > 0 && [", ", gridLink({ missed: info.name }, `${whole(aggregate.missed)} missed`)]),
-    ] : "–")),
+      h("span", { class: "gist" }, count(scored, "run"),
+        missed > 0 && [", ", gridLink({ missed: info.name }, `${whole(missed)} missed`)]),
+    ]),
   ];
 }
 
 function detailsSection() {
   const facts = [
     ["Evaluation", summary.id], ["Suite file", summary.path], ["Note", summary.note], ["Mode", summary.mode],
-    ["Status", summary.status], ["Spending", page.spending], ["min_pass_rate", percent(summary.min_pass_rate)],
+    ["Status", summary.status], ["min_pass_rate", percent(summary.min_pass_rate)],
     ["As data", fileLink("summary.json")],
   ];
   const rows = summary.candidates.map((each, number) => [

@@ -21,16 +21,16 @@ function groupItem(group, status) {
     .filter(Boolean);
   const { tone, sign } = group.required ? STATUSES[status] : STATUSES.error;
   const shares = Object.entries(group.by_candidate).map(([name, times]) => `${name}: ${whole(times)}`);
-  const item = (run) => h("li", {}, runLink(run, runName(run)), " ", muted(run.why));
+  const reason = (run) => run.reasons.find(([metric]) => metric === group.metric)?.[1] ?? run.why;
+  const item = (run) =>
+    h("li", {}, runLink(run, runName(run)), " ", reason(run) !== group.title && muted(reason(run)));
   return h("li", {},
     h("div", { class: "head" },
       badge(tone, `${sign} ${count(group.count, "run")}`), h("strong", {}, group.title),
       !group.required && muted("only a warning"),
       h("span", { class: "end" }, gridLink(group.metric ? { missed: group.metric } : { show: status }, "In the grid"))),
     summary.candidates.length > 1 && note(shares.join(" · ")),
-    group.example !== group.title && h("p", {}, group.example),
-    first.length > 0 && fold(first.length < group.count ? `The first ${first.length}` : "Which runs",
-      () => h("ul", {}, first.map(item))));
+    someOf(first, item, 3, h("ul")));
 }
 
 function flakyCard() {
