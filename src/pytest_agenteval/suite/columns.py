@@ -59,7 +59,8 @@ class Layout:
                 )
             if name not in mapped and target == ("extra", name) and (meant := _meant(name, roots, source)):
                 problems.append(
-                    f'{where}: unknown column "{name}"; did you mean "{meant}"? If not, name it "extra.{name}"'
+                    f'{where}: unknown column "{name}"; did you mean "{meant}"? '
+                    f'If not, name it "extra.{name}"'
                 )
         problems.raise_any()
         self.steps = [(target[:-1], target[-1]) for target in self.targets]

@@ -108,11 +108,10 @@ def _import(module: str, where: Where) -> ModuleType:
     own = PathFinder.find_spec(top, _entered)
     if own and own.origin and top in sys.modules and _loaded_from(top) != _location(own):
         raise Invalid(f'{where}: the installed module "{top}" hides the one in this folder; rename yours')
-    others = [folder for folder in _added if folder not in _entered]
+    foreign = PathFinder.find_spec(top, [folder for folder in _added if folder not in _entered])
     try:
-        if not own and (foreign := PathFinder.find_spec(top, others)):
-            if _location(foreign) == _location(PathFinder.find_spec(top)):
-                raise ModuleNotFoundError(name=top)
+        if foreign and _location(foreign) == _location(PathFinder.find_spec(top)):
+            raise ModuleNotFoundError(name=top)  # or this suite would work only beside the other
         return importlib.import_module(module)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):

@@ -113,6 +113,11 @@ def problems_of(info: ValidationInfo) -> Problems:
     return info.context.problems if isinstance(info.context, _Reading) else Problems()
 
 
+def listed(value: Any) -> Any:
+    """One value is as good as a list of one."""
+    return value if isinstance(value, list) or value is None else [value]
+
+
 def as_typed(value: Any, place: Place) -> Any:
     """A number, boolean or JSON cell as the text that was typed. Anything else stays."""
     if isinstance(value, int | float):

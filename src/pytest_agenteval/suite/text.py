@@ -23,8 +23,8 @@ def check_file(path: Path, where: Where, most_bytes: int = MAX_FILE_BYTES) -> No
         raise Invalid(f"{where}: {short_path(path)} is not an ordinary file; name a file")
     if (size := path.stat().st_size) > most_bytes:
         raise Invalid(
-            f"{where}: {short_path(path)} holds {size / MB:,.1f} MB, over the limit of {most_bytes // MB} MB; "
-            "make it smaller"
+            f"{where}: {short_path(path)} holds {size / MB:,.1f} MB, over the limit of "
+            f"{most_bytes // MB} MB; make it smaller"
         )
 
 

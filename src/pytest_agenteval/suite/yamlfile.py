@@ -179,8 +179,8 @@ class _Builder:
     def add(self, value: Any, place: Place) -> None:
         if self.size > MAX_YAML_VALUES:
             raise Invalid(
-                f"{place}: with its aliases expanded, the file passes the limit of {MAX_YAML_VALUES:,} values; "
-                "use fewer aliases, split the file, or use JSONL"
+                f"{place}: with its aliases expanded, the file passes the limit of {MAX_YAML_VALUES:,} "
+                "values; use fewer aliases, split the file, or use JSONL"
             )
         parent = self.stack[-1]
         if type(parent.value) is list:
