@@ -1,32 +1,58 @@
-"""Switches capture on, and finds the run that a model call belongs to."""
+"""Switches capture on, without importing any of the libraries that it hooks."""
 
+import functools
+import importlib
+import os
+import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from types import ModuleType
 
-from pytest_agenteval.llm.live import LiveRun
-from pytest_agenteval.suite.schema import AgentSpec
+from pytest_agenteval.capture import placing
+from pytest_agenteval.capture.placing import model_traffic, unwatch, watch
+from pytest_agenteval.capture.providers import PROVIDERS
 
-model_traffic: ContextVar[bool] = ContextVar("agenteval_model_traffic", default=False)
+__all__ = ["installed", "model_traffic", "placeholder_keys", "unwatch", "watch"]
+
+# Each HTTP library, and the module of `capture.clients` that hooks it.
+_CLIENTS = {"httpx": "for_httpx", "httpx2": "for_httpx", "aiohttp": "for_aiohttp", "requests": "for_requests"}
+_PLACEHOLDER = "replay"  # too short to be taken for a secret
 
 
 @contextmanager
 def installed() -> Iterator[None]:
+    """The hooks outlast this block: a timed-out agent's thread may run on, and must stay within the budget.
+
+    They do nothing to code that belongs to no run.
+    """
+    placing.mark_pytest_thread()
+    _install()
     yield
+
+
+@functools.cache
+def _install() -> None:
+    import wrapt
+
+    wrapt.wrap_function_wrapper(threading.Thread, "start", placing.start_thread)
+    wrapt.wrap_function_wrapper(ThreadPoolExecutor, "submit", placing.submit_job)
+    for library, ours in _CLIENTS.items():
+        wrapt.register_post_import_hook(functools.partial(_hook, ours), library)
+
+
+def _hook(ours: str, library: ModuleType) -> None:
+    importlib.import_module(f"pytest_agenteval.capture.clients.{ours}").hook(library)
 
 
 @contextmanager
 def placeholder_keys() -> Iterator[None]:
-    yield
-
-
-def watch(live: LiveRun, spec: AgentSpec) -> None:
-    live.attached["capture"] = spec
-
-
-def unwatch(live: LiveRun) -> None:
-    live.attached.pop("capture", None)
-
-
-def notes(suite: str) -> list[str]:
-    return []
+    """For replay, which sends nothing: SDKs refuse to start without a key."""
+    names = [provider.key_variable for provider in PROVIDERS.values()]
+    missing = {name: os.environ.get(name) for name in names if not os.environ.get(name)}
+    os.environ.update(dict.fromkeys(missing, _PLACEHOLDER))
+    try:
+        yield
+    finally:
+        for name, before in missing.items():
+            os.environ.pop(name, None) if before is None else os.environ.update({name: before})

@@ -1,0 +1,1 @@
+"""Hooks for the HTTP libraries through which agents reach their models."""

@@ -1,0 +1,1 @@
+"""The formats that providers speak, each translated to and from ours."""
