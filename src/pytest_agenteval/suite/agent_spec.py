@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from pytest_agenteval.suite.files import read_text
 from pytest_agenteval.suite.mock_spec import Rules
+from pytest_agenteval.suite.model_spec import ModelOrText
 from pytest_agenteval.suite.spec import Spec, listed
 from pytest_agenteval.suite.text import beside
 

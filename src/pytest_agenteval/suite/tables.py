@@ -91,10 +91,15 @@ def _csv_rows(text: str, path: Path, knows: Knows) -> Iterator[Row]:
     tops = {separator: top(separator) for separator in separators}
     headers = {separator: _find_header(rows, knows) for separator, rows in tops.items()}
     separator = max(separators, key=lambda each: headers[each][:2])
-    # Typed by hand as `a, b, c`: only where every row has the space is it no part of the value.
-    later_cells = [cell for _, cells in tops[separator][headers[separator].position :] for cell in cells[1:]]
-    spaced = all(cell.startswith(" ") for cell in later_cells if cell) and any(later_cells)
+    spaced = _is_spaced([cells[1:] for _, cells in tops[separator][headers[separator].position :]])
     return _split(text, path, separator, spaced=spaced)
+
+
+def _is_spaced(rows: list[list[str]]) -> bool:
+    """Typed by hand as `a, b, c`, in the header and below it: the space is then no part of the value."""
+    spaces = [[cell.startswith(" ") for cell in cells if cell] for cells in rows] or [[]]
+    below = list(chain(*spaces[1:]))
+    return any(spaces[0]) and all(spaces[0]) and 2 * sum(below) > len(below)
 
 
 def _split(text: str, path: Path, separator: str, strict: bool = True, spaced: bool = False) -> Iterator[Row]:
@@ -104,7 +109,7 @@ def _split(text: str, path: Path, separator: str, strict: bool = True, spaced: b
     usual_limit = csv.field_size_limit(MAX_FILE_BYTES)  # one setting for the whole process
     try:
         for cells in reader:
-            if "".join(cells).strip():
+            if "".join(cells).strip() not in ("", "```"):  # the end of a table pasted from Markdown
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error:
