@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_agenteval.records import Ending, Plan, Run
+from pytest_agenteval.records import Ending, MetricInfo, Plan, Run
 from pytest_agenteval.redaction import redact
 from pytest_agenteval.results.aggregates import aggregates, confusions, measurements
 from pytest_agenteval.results.baseline import Comparison, compare
