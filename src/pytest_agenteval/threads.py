@@ -13,6 +13,7 @@ import inspect
 import queue
 import threading
 import time
+import weakref
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -30,6 +31,8 @@ class Loop:
         self._name = name
         self._lock = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
+        # When a loop was last given up, and the context of the code that blocked it, where known.
+        self.blocked: tuple[float, contextvars.Context | None] = (0.0, None)
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
@@ -52,26 +55,24 @@ class Loop:
             return await work
         return await asyncio.wrap_future(self.submit(work))
 
-    async def blocker(self, patience_s: float) -> asyncio.Task[Any] | None:
-        """The task that has kept this loop from turning for `patience_s`, if any. That loop is given up."""
+    async def give_up_if_blocked(self, patience_s: float) -> None:
+        """If one task keeps this loop from turning for `patience_s`, leave it behind and start afresh."""
         loop = self._loop
         if loop is None or (task := asyncio.current_task(loop)) is None:
-            return None
+            return
         turned = threading.Event()
         loop.call_soon_threadsafe(turned.set)
         deadline = time.monotonic() + patience_s
-        while not turned.is_set() and asyncio.current_task(loop) is task:
+        while not turned.is_set() and asyncio.current_task(loop) is task and self._loop is loop:
             if time.monotonic() > deadline:
-                if self._loop is loop:
-                    self._loop = None
-                return task
+                self._loop, self.blocked = None, (time.monotonic(), _contexts.get(task))
             await asyncio.sleep(0.01)
-        return None
 
 
 core = Loop("agenteval-core")
 users = Loop("agenteval-users")
 
+_contexts: weakref.WeakKeyDictionary[asyncio.Task[Any], contextvars.Context] = weakref.WeakKeyDictionary()
 _idle: list[queue.SimpleQueue[Callable[[], None]]] = []
 
 
@@ -118,10 +119,11 @@ def _start_daemon(name: str, target: Callable[[], None]) -> None:
 
 
 async def _contain(start: Callable[[], Awaitable[T]]) -> T:
+    if task := asyncio.current_task():
+        _contexts[task] = contextvars.copy_context()
     try:
         return await start()
     except BaseException as error:
-        task = asyncio.current_task()
         if isinstance(error, GeneratorExit) or (task and task.cancelling()):
             raise
         raise _ordinary(error) from error.__cause__

@@ -36,6 +36,7 @@ class Budget:
         self.spent = 0.0
         self.unpriced_calls = self.lost_calls = 0
         self.closed: str | None = None  # why no further call is sent
+        self.exhausted = False  # closed for want of money
         self.slowed = False  # some call had to wait for others to settle
         self._numbers = itertools.count()
         self._reserved: dict[str, float] = {}
@@ -92,8 +93,9 @@ class Budget:
             self._extra_runs = 0
             self._grant()
 
-    def close(self, reason: str) -> None:
-        self.closed = self.closed or reason
+    def close(self, reason: str, *, exhausted: bool = False) -> None:
+        if not self.closed:
+            self.closed, self.exhausted = reason, exhausted
         for request in self._waiting:
             if not request.granted.done():
                 request.granted.set_exception(Refused(self.closed))
@@ -112,7 +114,7 @@ class Budget:
                 request.granted.set_result(None)
             heapq.heappop(self._waiting)
         if self._waiting and self._left() <= 0:
-            self.close(f"the budget of ${self.limit:g} ran out")
+            self.close(f"the budget of ${self.limit:g} ran out", exhausted=True)
         elif self._waiting and not self._reserved:
             self._watchdog = asyncio.get_running_loop().call_later(PATIENCE_S, self._let_one_more_go)
 

@@ -72,7 +72,7 @@ async def _send(model: Model, route: Route, request: dict[str, Any]) -> Any:
         )
     from pytest_agenteval.llm import direct
 
-    body = {"model": model.model} | request
+    body: dict[str, Any] = {"model": model.model, **request}
     body |= body.pop("extra_body", {})
     if "max_tokens" in body and prices.facts(model).get("supports_reasoning") and model.provider == "openai":
         body["max_completion_tokens"] = body.pop("max_tokens")  # its reasoning models refuse the older name

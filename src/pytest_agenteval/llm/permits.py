@@ -47,7 +47,8 @@ class Permits:
         held = self._held[ask["call_id"]] = _Held(ask["run_id"], budget, limiter, asyncio.current_task())
         if ask["worst_usd"] is None:
             budget.close(
-                f"the price of {ask['model']} is not known, so the budget cannot hold; give it `pricing`"
+                f"the price of {ask['model']} is not known, so the budget cannot hold; give it `pricing`",
+                exhausted=True,
             )
         try:
             await budget.reserve(ask["call_id"], ask["run_id"], ask["worst_usd"] or 0.0)

@@ -25,7 +25,8 @@ Row = dict[str, Any]
 @functools.cache
 def _bundled(name: str) -> bytes:
     spec = importlib.util.find_spec("litellm")
-    assert spec and spec.origin
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("litellm is not installed")
     return Path(spec.origin).with_name(name).read_bytes()
 
 

@@ -1,0 +1,20 @@
+"""The collector that turns a suite file into items."""
+
+import types
+from collections.abc import Iterable
+
+import pytest
+
+
+class SuiteFile(pytest.Module):
+    """A Module, because only a Function under a Module gets fixtures."""
+
+    def _getobj(self) -> types.ModuleType:
+        return types.ModuleType(self.path.stem)
+
+    def collect(self) -> Iterable[pytest.Item]:
+        # pytest also makes collectors for the neighbours of the files that it was asked for, and drops them.
+        from pytest_agenteval.session.selection import selection_of
+
+        self.add_marker("agenteval")
+        return selection_of(self.config).collect(self)

@@ -1,0 +1,1 @@
+"""Ties evaluations into one pytest session."""

@@ -1,0 +1,1 @@
+"""Spreads runs over xdist workers."""
