@@ -80,7 +80,7 @@ class Arguments:
             elif each.required:
                 others = [str(other) for other in fields if other not in self.fields]
                 problems.append(
-                    f'{self.name} needs "{name}", which is not an input field, a fixture or a mocked integration'
+                    f'{self.name} needs "{name}", which is no input field, fixture or mocked integration'
                     + (
                         did_you_mean(name, others).replace("choose from", "the input also has")
                         or f"; add input.{name}"

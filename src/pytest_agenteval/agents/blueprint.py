@@ -146,8 +146,8 @@ def _own(function: Any, supplies: Supplies) -> Callable[..., Any]:
     owner = getattr(function, "__self__", None)
     if (supplies.only_mocks or supplies.mocked) and any(owner is real for real in supplies.real):
         raise Invalid(
-            f"{supplies.where}: {name_of(function)} is a method of the real {type(owner).__name__}, which no mock "
-            "can replace; write a function with a parameter of that type"
+            f"{supplies.where}: {name_of(function)} is a method of the real {type(owner).__name__}, "
+            "which no mock can replace; write a function with a parameter of that type"
         )
     return function  # type: ignore[no-any-return]
 

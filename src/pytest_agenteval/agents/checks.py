@@ -78,8 +78,8 @@ def check_mocked(functions: list[Arguments], world: World, cases: list[CaseSpec]
     for case in [*filter(None, [plain_case]), *(case for case in cases if case.id in world.by_case)]:
         kinds = [kind for design in world.designs(case) for kind in design.kinds]
         lacking = [
-            f'{where}: {arguments.name} needs the integration {getattr(wanted, "__name__", wanted)}, and case "{case.id}" '
-            "has no mock of it; add one under `integrations`"
+            f"{where}: {arguments.name} needs the integration {getattr(wanted, '__name__', wanted)}, "
+            f'and case "{case.id}" has no mock of it; add one under `integrations`'
             for arguments in functions
             for name, wanted in arguments.integrations.items()
             if name not in arguments.real and not asks_for(wanted, kinds)
@@ -89,9 +89,11 @@ def check_mocked(functions: list[Arguments], world: World, cases: list[CaseSpec]
 
 
 def check_variant_reaches_function(variant: Variant, arguments: Arguments) -> None:
+    if variant.name != "default" and variant.system_prompt is None and not variant.agent_config:
+        raise _no_change(variant)
     if variant.agent_config and not arguments.run:
         raise Invalid(
-            f'{variant.at("agent_config")}: the `agent_config` of variant "{variant.name}" would change nothing; '
+            f'{variant.at("agent_config")}: this config of variant "{variant.name}" would change nothing; '
             f"give {arguments.name} a parameter `run`, and read `run.config`"
         )
 
@@ -103,12 +105,17 @@ def check_variant_reaches_agent(
     read = [*SETTINGS, *settings.placeholders]
     if unread := [] if reads_run else [key for key in variant.agent_config if key not in read]:
         raise Invalid(
-            f'{variant.at("agent_config", unread[0])}: "{unread[0]}" of variant "{variant.name}" would change nothing: '
-            f"no prompt names it, and no tool or validator takes `run`{did_you_mean(unread[0], read)}"
+            f'{variant.at("agent_config", unread[0])}: "{unread[0]}" of variant "{variant.name}" would '
+            "change nothing: no prompt names it, and no tool or validator takes `run`"
+            f"{did_you_mean(unread[0], read)}"
         )
     others = variant.agent_config.keys() - SETTINGS
     if settings == default and not (others and config_differs):
-        raise Invalid(
-            f'{variant.at()}: variant "{variant.name}" would change nothing, so it would be `default` under another '
-            "name; give it a different `system_prompt` or `agent_config`"
-        )
+        raise _no_change(variant)
+
+
+def _no_change(variant: Variant) -> Invalid:
+    return Invalid(
+        f'{variant.at()}: variant "{variant.name}" would change nothing, so it would be `default` under '
+        "another name; give it a different `system_prompt` or `agent_config`"
+    )

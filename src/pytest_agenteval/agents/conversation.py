@@ -19,7 +19,8 @@ def check_conversations(suite: Suite) -> None:
     if suite.spec.kind != "conversation":
         if case := next((case for case in suite.cases if case.user_messages or case.simulated_user), None):
             raise Invalid(
-                f'{case.where}: case "{case.id}" has a user who would never speak; add `kind: conversation` to the suite'
+                f'{case.where}: case "{case.id}" has a user who would never speak; '
+                "add `kind: conversation` to the suite"
             )
         return
     problems = Problems()

@@ -75,5 +75,6 @@ def output_type(output: Any, where: Where) -> OutputType | None:
         return OutputType(json_schema_of(adapter), lambda value: adapter.validate_json(json.dumps(value)))
     except (pydantic.PydanticUserError, NameError):
         raise Invalid(
-            f"{where}: a model cannot write {output!r} as JSON; use a pydantic model, a dataclass or a JSON Schema"
+            f"{where}: a model cannot write {output!r} as JSON; "
+            "use a pydantic model, a dataclass or a JSON Schema"
         ) from None

@@ -79,9 +79,6 @@ class _Stage:
     def for_agent(self, agent: Agent, candidates: list[Candidate]) -> Subject:
         blueprint, settings = self._checked_agent(agent, candidates, self.suite.cases, self.supplies)
 
-        def start(run: RunContext, case: CaseSpec) -> contextlib.AbstractAsyncContextManager[Turn]:
-            return self._start_loop(blueprint, settings[run._live.candidate.variant.name], run, case)
-
         described = {
             "settings": {name: getattr(agent, name) for name in SETTINGS},
             "tools": [tool.offer for tool in blueprint.tools.values()],
@@ -89,7 +86,7 @@ class _Stage:
             "output": blueprint.output and blueprint.output.schema,
         }
         return Subject(
-            start=start,
+            start=functools.partial(self._start_loop, blueprint, settings),
             installed=self.installed,
             fixtures=list(dict.fromkeys(name for each in blueprint.functions for name in each.fixtures)),
             identity=json.dumps(described, sort_keys=True, default=str),
@@ -141,7 +138,7 @@ class _Stage:
                     check_model(settings.model, spec.budget_usd is not None)
                 else:
                     raise Invalid(
-                        f"{supplies.where}: the agent has no model; list one, as in `models: [OpenAI:gpt-4o-mini]`"
+                        f"{supplies.where}: the agent has no model; add `models: [OpenAI:gpt-4o-mini]`"
                     )
                 if variant.name != spec.variants[0].name and not (supplies.made and variant.agent_config):
                     checks.check_variant_reaches_agent(
@@ -159,11 +156,11 @@ class _Stage:
         checks.check_cases(cases, functools.partial(checks.check_function_case, arguments))
 
     def _start_loop(
-        self, blueprint: Blueprint, settings: Settings, run: RunContext, case: CaseSpec
+        self, blueprint: Blueprint, by_variant: dict[str, Settings], run: RunContext, case: CaseSpec
     ) -> contextlib.AbstractAsyncContextManager[Turn]:
         if blueprint.functions:  # a model call made by a tool is counted, and left as it is
             hooks.watch(run._live, self._unswapped)
-        return start_loop(blueprint, settings, self.servers, run, case)
+        return start_loop(blueprint, by_variant[run._live.candidate.variant.name], self.servers, run, case)
 
     @functools.cached_property
     def _unswapped(self) -> Any:
@@ -193,7 +190,7 @@ class _Stage:
         supplies = dataclasses.replace(self.supplies, is_fixture=run.fixtures.__contains__, made=True)
         if isinstance(made, Agent):
             blueprint, settings = self._checked_agent(made, [run._live.candidate], [case], supplies)
-            return functools.partial(self._start_loop, blueprint, settings[run._live.candidate.variant.name], run, case)
+            return functools.partial(self._start_loop, blueprint, settings, run, case)
         if not callable(made):
             raise Invalid(f"{supplies.where}: it must yield an Agent or a function, not {made!r:.80}")
         arguments = plan_arguments(made, supplies)

@@ -77,9 +77,9 @@ def function_tool(function: Callable[..., Any], supplies: Supplies) -> Tool:
         adapter = pydantic.TypeAdapter(pydantic.create_model(arguments.name, __config__=config, **fields))
         schema = json_schema_of(adapter)
     except (pydantic.PydanticUserError, NameError):
-        odd = ", ".join(_described(each) for each in chosen if adapter_for(each.annotation) is None)
+        odd = ", ".join(_described(each) for each in chosen if not adapter_for(each.annotation))
         raise Invalid(
-            f"{supplies.where}: a model cannot write the argument {odd} of the tool {arguments.name} as JSON; "
+            f"{supplies.where}: a model cannot write {odd} of the tool {arguments.name} as JSON; "
             "if that is an integration, mock it under `integrations` or give it to the Agent"
         ) from None
     names = {place: each.name for place, each in zip(fields, chosen, strict=True)}

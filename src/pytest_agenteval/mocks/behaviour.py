@@ -135,6 +135,7 @@ def _error_class(raises: Raises, home: ModuleType | None) -> type[Exception]:
         found(raises.message)
     except Exception as error:
         raise Invalid(
-            f"{where}: {name} cannot be made from a message alone ({error}); raise it from a `class:` of your own"
+            f"{where}: {name} cannot be made from a message alone ({error}); "
+            "raise it from a `class:` of your own"
         ) from None
     return found

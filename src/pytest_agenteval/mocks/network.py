@@ -126,7 +126,10 @@ def _check(live: LiveRun | None, address: Any) -> None:
         return
     shown = f"{host}:{port}" if port else host
     also = f" ({_names[host]})" if host in _names else ""
-    message = f"the suite has mocks, so the connection to {shown}{also} was blocked; mock it, or list it in `allow_network`"
+    message = (
+        f"the suite has mocks, so the connection to {shown}{also} was blocked; "
+        "mock it, or list it in `allow_network`"
+    )
     live.trace.steps.append(Event(name="network_blocked", code=shown, message=message, at=live.clock.wall()))
     raise NetworkBlocked(message)
 

@@ -66,8 +66,8 @@ def prepare_world(suite: Suite) -> World:
     first = (spec.integrations or changed[0].integrations)[0]
     if spec.agent.form == "id":
         raise Invalid(
-            f"{first.at()}: an agent named by `id` runs on its real integrations, so these mocks would not be used; "
-            f"name it as `{{type: {spec.agent.id}}}`"
+            f"{first.at()}: an agent named by `id` runs on its real integrations, so these mocks would "
+            f"not be used; name it as `{{type: {spec.agent.id}}}`"
         )
     if spec.agent.form in ("http", "command"):
         raise Invalid(f"{first.at()}: mocks cannot reach an agent in another process; remove `integrations`")
