@@ -27,11 +27,9 @@ def calls_score(made: list[dict[str, Any]], expected: list[dict[str, Any]], coer
     by_names: dict[frozenset[str], list[dict[str, Any]]] = {}
     for call in sorted(expected, key=len, reverse=True):
         by_names.setdefault(frozenset(call), []).append(call)
-    missing = []
+    missing: list[Any] = []
     for names, calls in by_names.items():
-        unpaired, made = (
-            _pair_off(made, calls, list(names), coerce) if names else (calls[len(made) :], made[len(calls) :])
-        )
+        unpaired, made = _pair_off(made, calls, list(names), coerce)
         missing += unpaired
     return _f1(len(expected) - len(missing), missing, made)
 

@@ -11,6 +11,8 @@ from pytest_agenteval.judge.criteria import Criterion, Scale, parse_scale
 from pytest_agenteval.judge.material import PARTS
 from pytest_agenteval.metrics.builtin.output import distinct_labels
 from pytest_agenteval.metrics.params import Setting, as_list
+from pytest_agenteval.suite.files import read_text
+from pytest_agenteval.suite.text import beside
 from pytest_agenteval.templates import placeholders
 
 MAX_SAMPLES = 100
@@ -58,10 +60,8 @@ def _prompt(text: Any) -> str:
 
 
 def _prompt_in_file(name: Any, info: pydantic.ValidationInfo) -> str:
-    from pytest_agenteval.suite.files import read_text
-
     where = typing.cast(Setting, info.context).where
-    return _prompt(read_text(where.file.parent / str(name), where))
+    return _prompt(read_text(beside(where, str(name)), where))
 
 
 def _labels(given: Any) -> dict[str, str]:

@@ -10,6 +10,7 @@ import pydantic
 
 from pytest_agenteval.errors import Invalid, Problems, Where, did_you_mean
 from pytest_agenteval.metrics.registry import Metric, Score
+from pytest_agenteval.suite.load import parse_model
 from pytest_agenteval.suite.matching import parse_mode
 from pytest_agenteval.suite.schema import MetricSpec, Model, Suite
 
@@ -35,20 +36,14 @@ def _mode(text: str) -> str:
 
 
 def _judges(value: Any, info: pydantic.ValidationInfo) -> list[Model]:
-    from pytest_agenteval.suite.load import parse_model
-
     setting = typing.cast(Setting, info.context)
     if value is None:
-        return [suite_judge(setting.suite)]
+        if setting.suite.spec.judge is None:
+            raise ValueError("no model is named to judge; add `judge: Provider:model` to the suite")
+        return [setting.suite.spec.judge]
     if value == []:
         raise ValueError("the panel is empty; name at least one model")
     return [parse_model(each, setting.where) for each in as_list(value)]
-
-
-def suite_judge(suite: Suite) -> Model:
-    if suite.spec.judge is None:
-        raise ValueError("no model is named to judge; add `judge: Provider:model` to the suite")
-    return suite.spec.judge
 
 
 Text = Annotated[str, pydantic.StringConstraints(min_length=1)]

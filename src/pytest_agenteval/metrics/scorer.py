@@ -112,7 +112,7 @@ class _Reader:
         for spec in specs:
             with self._problems.gather():
                 entry = make_entry(self._find(spec), spec, self._suite)
-                _check_name(entry, entries)
+                _check_name(entry)
                 entries[entry.name] = entry
         return entries
 
@@ -123,11 +123,9 @@ class _Reader:
         return self._found[key]
 
 
-def _check_name(entry: Entry, others: Entries) -> None:
+def _check_name(entry: Entry) -> None:
     name = entry.name
-    if name in others:
-        cause = f'two metrics are named "{name}"'
-    elif name in ALWAYS and entry.metric is not built_in_metrics()[name]:
+    if name in ALWAYS and entry.metric is not built_in_metrics()[name]:
         cause = f'"{name}" is the name of a metric that is measured always'
     elif name in COLUMNS or name.endswith((".passed", ".reasoning")):
         cause = f'"{name}" is the name of a column of results.csv'

@@ -53,7 +53,7 @@ TRUE = Bar(None, None, [True], "true")
 
 
 def bar_of(threshold: Threshold) -> Bar:
-    """Raises ValueError for one that no value could meet, or none could miss."""
+    """Raises ValueError for one that no value could meet."""
     least, most, equals, allowed = threshold.min, threshold.max, threshold.equals, threshold.in_
     parts = [f"{sign} {limit:.12g}" for sign, limit in (("≥", least), ("≤", most)) if limit is not None]
     if equals is not None and allowed is not None:
@@ -63,8 +63,6 @@ def bar_of(threshold: Threshold) -> Bar:
         parts.append(as_text(equals) if isinstance(equals, bool) else f"= {equals}")
     elif allowed is not None:
         parts.append(f"in [{', '.join(map(as_text, allowed))}]")
-    if not parts:
-        raise ValueError("its threshold is empty; give it `min`, `max`, `equals` or `in`")
     bar = Bar(least, most, allowed, " and ".join(parts))
     edges = [limit for limit in (least, most) if limit is not None]
     if not any(map(bar.met_by, edges if allowed is None else allowed)):

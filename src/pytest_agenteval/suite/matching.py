@@ -1,6 +1,7 @@
 """Decides whether a value is the expected one, and finds values by path."""
 
 import functools
+import math
 import re
 import unicodedata
 from collections.abc import Hashable, Iterator
@@ -9,10 +10,11 @@ from typing import Any, NamedTuple
 
 from pytest_agenteval.errors import did_you_mean
 from pytest_agenteval.suite.cells import Cell, DictCell, ListCell
+from pytest_agenteval.suite.limits import MAX_REGEX_SECONDS
 from pytest_agenteval.templates import as_text
 
 MODES = ("exact", "ci", "numeric", "fuzzy", "regex")
-REGEX_TIMEOUT_S = 1
+MAX_REPEATS = 1_000_000
 MAX_FUZZY_CHARACTERS = 100_000  # the comparison is quadratic: about a second at this length
 
 # As JSON writes numbers, so that an id such as 00501 is none.
@@ -139,6 +141,15 @@ def compile_regex(pattern: str) -> Any:
     """Raises ValueError for a bad pattern."""
     import regex
 
+    # It writes out each least count in full, at 300 bytes apiece, and counts after groups may be nested.
+    counts = [
+        (bool(group), int(count) or 1) for group, count in re.findall(r"(\)?)\{(\d{1,20})[,}]", pattern)
+    ]
+    nested = math.prod(count for after_group, count in counts if after_group)
+    if nested * max((count for after_group, count in counts if not after_group), default=1) > MAX_REPEATS:
+        raise ValueError(
+            f'the regular expression "{pattern[:100]}" repeats over {MAX_REPEATS:,} times; use +'
+        )
     try:
         return regex.compile(pattern)
     except (regex.error, RecursionError, OverflowError) as error:
@@ -150,10 +161,10 @@ def search(pattern: str, text: str, whole: bool = False) -> bool:
     compiled = compile_regex(pattern)
     try:
         attempt = compiled.fullmatch if whole else compiled.search
-        return attempt(text, timeout=REGEX_TIMEOUT_S, concurrent=True) is not None
+        return attempt(text, timeout=MAX_REGEX_SECONDS, concurrent=True) is not None
     except TimeoutError:
         raise TooSlow(
-            f'the regular expression "{pattern[:100]}" took over {REGEX_TIMEOUT_S} s; '
+            f'the regular expression "{pattern[:100]}" took over {MAX_REGEX_SECONDS:g} s; '
             "avoid repeats that can match the same text in many ways"
         ) from None
 

@@ -82,7 +82,7 @@ def _expected_calls(case: Case, method: str, arg: str | None, key: Any, fields: 
     items = as_list(expected)
     if arg and arg not in (key or ()) and all(isinstance(item, dict) and arg in item for item in items):
         items = _arguments(items, arg)  # they were written as whole calls
-    if not (arg or key or all(isinstance(item, dict) for item in items)):
+    if not (arg or key or all(item and isinstance(item, dict) for item in items)):
         raise ValueError(
             f"`expected.mock_calls.{name}` must list each call's arguments by name; or set `arg`"
         )

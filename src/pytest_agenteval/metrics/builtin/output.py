@@ -30,8 +30,10 @@ from pytest_agenteval.metrics.registry import Absent, Score, Unmeasurable, metri
 from pytest_agenteval.metrics.schemas import Schema
 from pytest_agenteval.records import Case, Run
 from pytest_agenteval.suite.cells import Cell, DictCell, ListCell
+from pytest_agenteval.suite.files import read_data
 from pytest_agenteval.suite.matching import leaves, matches, number_in, spelled
 from pytest_agenteval.suite.schema import Suite
+from pytest_agenteval.suite.text import beside
 from pytest_agenteval.templates import as_text
 
 _NUMBER = re.compile(r"(?:(?<!\w)-)?(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?")
@@ -192,10 +194,8 @@ def list_match(
 
 
 def _schema_in_file(name: Any, info: pydantic.ValidationInfo) -> Schema:
-    from pytest_agenteval.suite.files import read_data
-
     where = typing.cast(Setting, info.context).where
-    return Schema(read_data(where.file.parent / str(name), where))
+    return Schema(read_data(beside(where, str(name)), where))
 
 
 def _check_schema(suite: Suite, schema: Any, schema_file: Any, **_: Any) -> None:
