@@ -111,6 +111,14 @@ def test_a_path_through_latest_keeps_its_meaning_when_a_new_evaluation_begins(tm
     assert Folder.open(found).id == old.id == find(tmp_path, old.id).name
 
 
+def test_a_discarded_evaluation_hands_latest_back(tmp_path):
+    first, second = Folder.create(tmp_path, plan()), Folder.create(tmp_path, plan())
+    second.discard()
+    assert (tmp_path / "latest").resolve() == first.path
+    first.discard()
+    assert [path.name for path in tmp_path.iterdir()] == [".gitignore"]
+
+
 def test_suites_that_share_a_folder_each_have_their_own_latest(tmp_path):
     ours = Folder.create(tmp_path, plan(suite="ours"))
     Folder.create(tmp_path, plan(suite="theirs"))

@@ -6,6 +6,8 @@ import hashlib
 import json
 import os
 import re
+import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -61,6 +63,13 @@ class Folder:
     def id(self) -> str:
         return self.path.name
 
+    def discard(self) -> None:
+        """For an evaluation that turned out to have no runs."""
+        shutil.rmtree(self.path, ignore_errors=True)
+        with suppress(OSError):
+            (self.path.parent / "latest").unlink()
+        _point_latest(self.path.parent)
+
     def add(self, key: Key, stored: bytes) -> None:
         with _whole_or_absent(f"{self.path}/{run_file(key)}") as draft, open(draft, "wb") as file:
             file.write(stored)
@@ -109,7 +118,7 @@ class Folder:
 @contextmanager
 def _whole_or_absent(path: str) -> Iterator[str]:
     """A draft's name, which takes the place of `path` once it is written."""
-    draft = f"{path}.{os.getpid()}.part"
+    draft = f"{path}.{os.getpid()}-{threading.get_ident()}.part"
     try:
         yield draft
         os.replace(draft, path)
@@ -123,7 +132,7 @@ def _point_latest(results_dir: Path) -> None:
     """A link, or where there are none a file that holds the id. `find` needs neither."""
     pointed = None
     # Look again afterwards, in case a newer evaluation pointed it while we did.
-    while (newest := evaluations(results_dir)[-1].name) != pointed:
+    while (found := evaluations(results_dir)) and (newest := found[-1].name) != pointed:
         pointed = newest
         # A copied results folder may hold a real folder of this name, which is not ours to delete.
         with suppress(OSError), _whole_or_absent(f"{results_dir}/latest") as draft:
