@@ -52,7 +52,8 @@ async def _call_apart(entry: Entry, run: Run, params: dict[str, Any], timeout_s:
     except TimeoutError:
         if not limit.expired():
             raise
-    await threads.users.blocker(0.5)  # an async metric that never yields would hold up all later ones
+    # An async metric that never yields would hold up all later ones.
+    await threads.users.give_up_if_blocked(patience_s=1)
     raise RunError("metric", f"it gave no value within timeout_s ({timeout_s:g} s)")
 
 
@@ -136,7 +137,7 @@ def _without_value(entry: Entry, run: Run, error: Exception) -> Measurement:
         made.passed = None
     if isinstance(error, Unmeasurable):
         return made
-    source = error.source if isinstance(error, RunError) else "metric"
+    source = "judge" if isinstance(error, RunError) and entry.place == "judged" else "metric"
     made.reason = error.message if isinstance(error, RunError) else _describe(error)
     made.passed = None  # the run is an error, and no miss is put down to the agent
     run.errors.append(Fault(source, f"{entry.name}: {made.reason}"))

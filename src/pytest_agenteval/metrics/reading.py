@@ -18,7 +18,7 @@ def failed_as_expected(run: Run) -> bool:
 
 def expected_failure(case: Case) -> str | None:
     code = case.expected.get("failure_code")
-    return None if code is None else str(code)
+    return str(code) if code and code != "none" else None
 
 
 def no_output(run: Run) -> Absent:

@@ -27,10 +27,10 @@ from pytest_agenteval.metrics.reading import (
     some,
 )
 from pytest_agenteval.metrics.registry import Absent, Score, Unmeasurable, metric
-from pytest_agenteval.metrics.schemas import Schema
 from pytest_agenteval.records import Case, Run
 from pytest_agenteval.suite.cells import Cell, DictCell, ListCell
 from pytest_agenteval.suite.files import read_data
+from pytest_agenteval.suite.json_schemas import Schema
 from pytest_agenteval.suite.matching import leaves, matches, number_in, spelled
 from pytest_agenteval.suite.schema import Suite
 from pytest_agenteval.suite.text import beside

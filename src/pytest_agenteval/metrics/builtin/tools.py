@@ -12,7 +12,7 @@ from pytest_agenteval.metrics.reading import brief, seen_tool_calls, some
 from pytest_agenteval.metrics.registry import Score, Unmeasurable, metric
 from pytest_agenteval.records import Run, ToolCall
 
-EVENTS = ("retry", "tool_error", "validator_failed", "stop_execution")
+EVENTS = ("retry", "tool_error", "validator_failed", "stop_execution", "network_blocked")
 
 
 @metric
@@ -69,14 +69,14 @@ def _event(text: str) -> str:
     name, colon, code = text.partition(":")
     if name not in EVENTS:
         raise ValueError(f'unknown event "{name}"{did_you_mean(name, EVENTS)}')
-    if colon and (name != "validator_failed" or not code.strip()):
-        raise ValueError("only validator_failed takes a code, as in validator_failed:allergen")
+    if colon and (name not in ("validator_failed", "network_blocked") or not code.strip()):
+        raise ValueError("only validator_failed:CODE and network_blocked:HOST take something after a colon")
     return text
 
 
 @metric
 def trace_event(run: Run, event: Annotated[str, pydantic.AfterValidator(_event)]) -> Score[bool]:
-    """It happened: retry, tool_error, validator_failed[:code] or stop_execution."""
+    """It happened: retry, tool_error, validator_failed[:code], stop_execution or network_blocked."""
     name, _, code = event.partition(":")
     if name == "tool_error":
         said = [f"{call.name}: {call.error}" for call in seen_tool_calls(run) if call.error is not None]
