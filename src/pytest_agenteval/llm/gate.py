@@ -59,6 +59,7 @@ class Call:
         self._sent_at: float | None = None
         self._queued_before = 0.0
         self._tries = self._throttled_tries = 0
+        self._agents = int(role == "agent")  # only its own calls keep the agent's clock going
         self._earlier_fault = live.fault
         self.step = ModelCall(
             role=role, model=model.model, request=without_attachments(request), embedding=embedding
@@ -110,7 +111,7 @@ class Call:
         self._sent_at, self._queued_before = time.monotonic(), self._queue.queued_s
         self.step.at = live.clock.wall()
         live.sending.add(self)
-        live.clock.change(sending=1)
+        live.clock.change(sending=self._agents)
         return False
 
     def done(
@@ -143,7 +144,8 @@ class Call:
         message = redact(f"{self._name} at {self._host}: {miss.message}")
         if miss.outcome == "barred" and miss.status != 429 and self._key_hint:
             message += f"; check the key in {self._key_hint}"
-        self._live.clock.forgive(self.waited_s)
+        if self._agents:
+            self._live.clock.forgive(self.waited_s)
         self._release(miss.outcome, 0.0, miss.retry_after_s, message, last)
         if last:
             self._give_up(ProviderError(message, miss.status))
@@ -156,14 +158,14 @@ class Call:
         """Give up a request in flight. Does nothing after `done` or `failed`."""
         if self._sent_at:
             self._release("lost")
-            self.step.error = "the run ended before the reply came"
+            self.step.error, self.step.lost = "the run ended before the reply came", True
             self._live.trace.steps.append(self.step)
 
     def _release(self, outcome: Outcome, *details: Any) -> None:
         if self._sent_at:
             self.step.duration_s, self._sent_at = self.waited_s, None
             self._live.sending.discard(self)
-            self._live.clock.change(sending=-1)
+            self._live.clock.change(sending=-self._agents)
         if self._id:
             self._live.permits.release(self._id, outcome, *details)
             self._id = None

@@ -27,6 +27,8 @@ def json_in(text: str) -> Any:
     try:
         return _loads(text)
     except ValueError:
+        if "</think>" in text and not thinking:  # some chat templates open the thinking in the prompt
+            return json_in(f"<think>{text}")
         start, end = text.find("```"), text.rfind("```")
         if start == end:
             raise

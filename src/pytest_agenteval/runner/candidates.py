@@ -13,7 +13,8 @@ from pytest_agenteval.suite.schema import Candidate, Model, Suite, Variant
 def choose_candidates(suite: Suite, options: Options) -> list[Candidate]:
     problems = Problems()
     models, variants = _models(suite, options, problems), _variants(suite, options, problems)
-    candidates = [Candidate(model, variant) for model in models or [None] for variant in variants]
+    choices: list[Model | None] = [*models] or [None]
+    candidates = [Candidate(model, variant) for model in choices for variant in variants]
     for name, count in Counter(candidate.name for candidate in candidates).items():
         if count > 1:
             problems.append(

@@ -107,7 +107,9 @@ def _take_ending(run: Run, task: asyncio.Task[Any]) -> None:
 
 async def _excuses(live: LiveRun, started: float, timeout_s: float) -> list[Fault]:
     """What, other than the agent, used up its time."""
-    if stalled := [call for call in live.sending if call.waited_s > timeout_s / 2]:
+    if stalled := [
+        call for call in live.sending if call.waited_s > timeout_s / 2 and call.step.role == "agent"
+    ]:
         advice = "raise the suite's `timeout_s`, or lower the model's so that a stalled request is sent again"
         return [
             Fault(

@@ -24,7 +24,7 @@ class Options:
     repeats: int | None
     budget: float | None
     min_pass_rate: float | None
-    reports: list[str] | None
+    reports: str | None
     parallel: int | None
     baseline: str | None
     fail_on_regression: bool
@@ -70,7 +70,7 @@ def read_options(given: argparse.Namespace, folder: Path, count: str | None) -> 
         ),
         budget=number("budget", given.eval_budget, float, 0, math.inf),
         min_pass_rate=number("min-pass-rate", given.eval_min_pass_rate, float, 0, 1),
-        reports=None if given.eval_reports is None else given.eval_reports.replace(",", " ").split(),
+        reports=given.eval_reports,
         parallel=number("parallel", given.eval_parallel, int, 1, MOST_PARALLEL),
         baseline=given.eval_baseline,
         fail_on_regression=given.eval_fail_on_regression,

@@ -78,13 +78,17 @@ def prepare(
         "min_pass_rate": options.min_pass_rate,
     }
     if options.reports is not None:
-        with problems.gather():
-            spec.reports = report_names(options.reports, Where(Path("--eval-reports")))
+        try:
+            spec.reports = report_names([options.reports])
+        except ValueError as error:
+            problems.append(f"--eval-reports: {error}")
     for name, value in overrides.items():
         if value is not None:
             setattr(spec, name, value)
 
-    candidates = [Candidate(model, spec.variants[0]) for model in spec.models[:1] or [None]]
+    candidates = [
+        Candidate(next(iter(spec.models), None), spec.variants[0])
+    ]  # to check with, should the choice fail
     with problems.gather():
         candidates = choose_candidates(suite, options)
     subject, recordings = None, {}
@@ -137,18 +141,14 @@ def lay_out(prepared: Prepared, earlier: list[Key] | None) -> list[Planned]:
 
 
 def check_selection(suites: list[Suite], options: Options) -> None:
-    problems = Problems()
-    for option, wanted, known in (
-        ("case", options.cases, lambda: {case.id for suite in suites for case in suite.cases}),
-        ("tag", options.tags, lambda: {tag for suite in suites for case in suite.cases for tag in case.tags}),
-    ):
-        names = known() if wanted else set()
-        for name in wanted:
-            if name not in names:
-                problems.append(
-                    f'--eval-{option}: "{name}" matches no case{did_you_mean(name, sorted(names))}'
-                )
-    problems.raise_any()
+    cases = [case for suite in suites for case in suite.cases]
+    ids, tags = {case.id for case in cases}, {tag for case in cases for tag in case.tags}
+    Problems(
+        f'--eval-{option}: "{name}" matches no case{did_you_mean(name, sorted(known))}'
+        for option, wanted, known in (("case", options.cases, ids), ("tag", options.tags, tags))
+        for name in wanted
+        if name not in known
+    ).raise_any()
 
 
 def is_selected(case: CaseSpec, options: Options) -> bool:

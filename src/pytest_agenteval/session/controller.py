@@ -37,6 +37,10 @@ def options_of(config: pytest.Config, problems: Problems) -> Options:
     return read_options(argparse.Namespace(**dict.fromkeys(vars(config.option))), folder, None)
 
 
+def _restore_sigterm() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 class Controller:
     """A pytest plugin, in the process that the user started."""
 
@@ -114,7 +118,7 @@ class Controller:
             and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
         ):
             signal.signal(signal.SIGTERM, signal.default_int_handler)
-            self._config.add_cleanup(lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL) and None)
+            self._config.add_cleanup(_restore_sigterm)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # A run's own failure counts through its pass rate; a fixture that fails in its teardown does not.

@@ -1,7 +1,7 @@
 """A run as a pytest item."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import pytest
 from _pytest.fixtures import FixtureDef, FuncFixtureInfo
@@ -21,13 +21,18 @@ class SuiteItems:
         self.wait = wait
         if prepared.fixtures:
             node.add_marker(pytest.mark.usefixtures(*prepared.fixtures))
-        self.fixture_info: FuncFixtureInfo = node.session._fixturemanager.getfixtureinfo(node, _no_body, None)
+        self.fixture_info: FuncFixtureInfo = node.session._fixturemanager.getfixtureinfo(
+            cast(pytest.Item, node), _no_body, None
+        )
         # Other plugins' autouse fixtures are none of the agent's business.
         self.fixtures: list[FixtureDef[Any]] = [
             found[-1]
             for name, found in self.fixture_info.name2fixturedefs.items()
             if name in prepared.fixtures or found[-1].func.__module__.rpartition(".")[2] == "conftest"
         ]
+        # What its agent might import only when called. While it runs, these names must mean its own files.
+        imported = {"conftest", (prepared.suite.spec.agent.python or "").partition(":")[0]}
+        self.modules = {file.stem for file in node.path.parent.glob("*.py")} - imported
         self.one_at_a_time = self._why_one_at_a_time()
 
     def _why_one_at_a_time(self) -> str:
@@ -71,7 +76,8 @@ def _no_body() -> None:
 class _NamedInFull(pytest.Item):
     def __init__(self, name: str, parent: pytest.Collector, **settings: Any) -> None:
         # pytest 9.2 takes the `[…]` of an id from real parametrization only, unless the id is given as text.
-        super().__init__(name, parent, **settings | {"nodeid": f"{parent.nodeid}::{name}"})
+        settings["nodeid"] = f"{parent.nodeid}::{name}"
+        super().__init__(name, parent, **settings)
 
 
 class RunItem(pytest.Function, _NamedInFull):

@@ -18,6 +18,7 @@ from pytest_agenteval.runner.make import make_run
 from pytest_agenteval.runner.options import DEFAULT_PARALLEL
 from pytest_agenteval.session.items import RunItem, SuiteItems
 from pytest_agenteval.session.printing import routed_prints
+from pytest_agenteval.suite import imports
 from pytest_agenteval.threads import core
 
 # With fewer runs queued than this many times those in flight, one slow run would leave the slots idle.
@@ -46,6 +47,7 @@ class LookAhead:
         suite = item.suite
         if suite is not self._current:
             self._current = suite
+            imports.enter(suite.prepared.suite.path)
             suite.node.addfinalizer(lambda: self._close(suite))  # runs before its fixtures go down
             hide_environment()  # which its fixtures may have added to
         if item not in self._started:
@@ -145,6 +147,7 @@ def _may_overlap(suite: SuiteItems, later: SuiteItems) -> bool:
         return True
     return (
         not later.one_at_a_time
+        and not suite.modules & later.modules
         and all(fixture.scope == "session" for fixture in suite.fixtures)
         and set(later.fixtures) <= set(suite.fixtures)
         and not (suite.prepared.suite.spec.integrations or later.prepared.suite.spec.integrations)

@@ -8,9 +8,10 @@ from typing import Any
 import pytest
 
 from pytest_agenteval.reports.terminal import history_lines, summary_lines
-from pytest_agenteval.reports.text import money, printable
+from pytest_agenteval.reports.text import printable
 from pytest_agenteval.results.figures import Summary
 from pytest_agenteval.results.history import estimate_cost
+from pytest_agenteval.results.wording import count, money
 from pytest_agenteval.runner.desk import Desk
 from pytest_agenteval.runner.evaluation import Evaluation
 
@@ -118,8 +119,8 @@ class Terminal:
 def _planned(evaluation: Evaluation) -> Iterator[str]:
     plan = evaluation.plan
     budget = "no budget" if plan.budget_usd is None else f"budget {money(plan.budget_usd)}"
-    sizes = f"{_some(len(plan.fingerprints), 'case')}, {_some(len(plan.candidates), 'candidate')}"
-    yield f"{plan.suite}: {len(plan.runs)} run{'s' * (len(plan.runs) != 1)} planned ({sizes}); {budget}"
+    sizes = f"{count(len(plan.fingerprints), 'case')}, {count(len(plan.candidates), 'candidate')}"
+    yield f"{plan.suite}: {count(len(plan.runs), 'run')} planned ({sizes}); {budget}"
     if evaluation.one_at_a_time and len(plan.runs) > 1:
         yield f"{plan.suite}: one run at a time in each process, because {evaluation.one_at_a_time}"
 
@@ -132,7 +133,3 @@ def _estimate(evaluation: Evaluation) -> str:
         else f"estimated cost {money(cost)}, from history"
     )
     return f"{evaluation.plan.suite}: valid; {known}"
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -26,6 +26,7 @@ def serve(
 
     async def answer() -> None:
         caller.set(worker)
+        reply: tuple[int | None, Any, str | None]
         try:
             result = operator.attrgetter(method)(desk)(*args)
             if number is None:

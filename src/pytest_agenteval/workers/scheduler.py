@@ -68,7 +68,7 @@ class RunsFirst:
 
     @property
     def has_pending(self) -> bool:
-        return bool(self._undealt) or any(self._shares.values()) or self._usual.has_pending
+        return self._begun and bool(self._undealt or any(self._shares.values()) or self._usual.has_pending)
 
     def add_node(self, node: Any) -> None:
         self._shares[node] = set()
@@ -133,7 +133,7 @@ class RunsFirst:
         dealt: dict[Any, list[int]] = {node: [] for node in nodes}
         for index in self._undealt:
             id = self._ids[index]
-            unit = (self._groups and self._groups[index]) or (id.rpartition("[")[0] if whole else id)
+            unit = (self._groups[index] if self._groups else None) or (id.rpartition("[")[0] if whole else id)
             dealt[owners.get(unit) or owners.setdefault(unit, next(turns))].append(index)
         self._undealt = []
         for node, indices in dealt.items():
