@@ -188,7 +188,8 @@ def test_the_baseline_diff_leads_to_a_run_that_regressed(shop, view):
     page = view(shop)
     card = page.locator("#baseline .card", has_text="small/default")
     expect(card).to_contain_text("inconclusive")
-    assert sorted(card.get_by_role("link").all_inner_texts()) == ["maria", "piotr"]
+    assert card.locator("dt").all_inner_texts() == ["▼ Regressed (2)", "Not scored on one side (1)"]
+    assert card.get_by_role("link").all_inner_texts()[2] == "olga"
     card.get_by_text("Metrics, before → after").click()
     expect(card.get_by_role("row", name="intent (rate)")).to_contain_text("100% → 50%")
     card.get_by_role("link", name="maria").click()
@@ -252,7 +253,7 @@ def test_a_run_is_a_timeline_with_the_judges_reasons(shop, view):
 def test_two_runs_side_by_side_have_only_their_differences_marked(shop, view):
     page = view(shop)
     dialog = open_run(page, "piotr · large/default · repeat 1")
-    dialog.get_by_label("Compare with").select_option(label="✕ piotr · small/default · repeat 1")
+    dialog.get_by_label("Compare with").select_option(label="✕ small/default · repeat 1")
     expect(dialog).to_have_class("pair")
     outcome = dialog.locator(".row").first
     assert outcome.locator("del").all_inner_texts() == ["refund", "sit down"]
@@ -267,7 +268,7 @@ def test_two_runs_side_by_side_have_only_their_differences_marked(shop, view):
 
 def test_steps_that_one_run_lacks_are_said_to_be_missing(shop, view):
     dialog = open_run(view(shop), "olga · large/default · repeat 1")
-    dialog.get_by_label("Compare with").select_option(label="! olga · small/default · repeat 1")
+    dialog.get_by_label("Compare with").select_option(label="! small/default · repeat 1")
     expect(dialog.locator(".row", has_text="Arguments")).to_contain_text("not in this run")
 
 
@@ -404,14 +405,14 @@ def test_77_labels_start_with_the_most_confused(project, view):
     assert cells(page.locator(".matrix.dense"))[70][1 + 5] == "3"
 
     assert len(listed_cases(page)) == 50
-    page.locator("#runs").get_by_role("button", name="Show more (31 left)").click()
+    page.locator("#runs").get_by_role("button", name="Show 31 more").click()
     assert len(listed_cases(page)) == 81
 
 
 def test_past_20_mb_the_page_holds_only_the_failures_that_fit(project, view):
     project.write(
         "evals/demo/agent.py",
-        "async def agent(word: str):\n    return f'{word} ' + 'x' * 1_500_000 + ' tail'\n",
+        "async def agent(word: str):\n    return word + ' word' * 300_000\n",
     )
     words = ["right"] * 2 + ["wrong"] * 20
     project.suite(
@@ -430,9 +431,8 @@ def test_past_20_mb_the_page_holds_only_the_failures_that_fit(project, view):
         assert json.loads((project.latest() / link).read_bytes())["case_id"] == id
         page.keyboard.press("Escape")
     outcome = open_run(page, "case-02").locator(".row").first
-    assert "tail" not in outcome.text_content()
-    outcome.get_by_role("button", name="Show all 1,500,011 characters").click()
-    assert outcome.text_content().endswith("x tail")
+    outcome.get_by_role("button", name="more characters").click()
+    assert outcome.text_content().endswith(" word wordThe run's JSON file has 1,400,005 more characters.")
 
 
 def test_an_evaluation_cut_short_has_no_verdict_and_lists_the_runs_not_made(project, view):

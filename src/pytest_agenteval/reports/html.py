@@ -12,7 +12,7 @@ from typing import Any
 
 from pytest_agenteval.records import Key, Run
 from pytest_agenteval.reports import sections
-from pytest_agenteval.reports.text import printable
+from pytest_agenteval.reports.text import aggregate_text, printable, spending
 from pytest_agenteval.results.causes import causes, explain
 from pytest_agenteval.results.figures import HistoryEntry, Summary
 from pytest_agenteval.results.history import read_history
@@ -112,11 +112,11 @@ def _figures(folder: Folder, summary: Summary) -> dict[str, Any]:
         ],
         "shown_metrics": sections.shown_metrics(summary) if summary.candidates else [],
         "metric_texts": [
-            {name: sections.aggregate_text(name, it.value, it.aggregate) for name, it in each.metrics.items()}
+            {name: aggregate_text(name, it.value, it.aggregate) for name, it in each.metrics.items()}
             for each in summary.candidates
         ],
         "changes": [sections.changes_table(diff)[1:] for diff in diffs],
-        "spent": sections.spending(summary).removeprefix("Spent "),
+        "spent": spending(summary).removeprefix("Spent "),
         "history": _recent_history(folder, summary),
     }
 

@@ -17,7 +17,8 @@ const runs = page.runs.map(([caseNumber, candidate, repeat, status, answer, reas
 
 const repeated = runs.some((run) => run.repeat > 1);
 const candidateOf = (run) => summary.candidates[run.candidate].name;
-const runName = (run) => `${run.case.id} · ${candidateOf(run)}${repeated ? ` · repeat ${run.repeat}` : ""}`;
+const whose = (run) => candidateOf(run) + (repeated ? ` · repeat ${run.repeat}` : "");
+const runName = (run) => `${run.case.id} · ${whose(run)}`;
 const runLink = (run, ...content) => h("a", { href: `#run=${run.number}` }, content);
 const fileLink = (file, text = file) =>
   h("a", { href: `./${file.split("/").map(encodeURIComponent).join("/")}` }, text);

@@ -51,8 +51,9 @@ function someOf(items, render, first, container = h("ul", { class: "list" })) {
   function show(number) {
     const added = items.slice(shown, (shown += number)).map(render);
     container.append(...added);
-    more.hidden = shown >= items.length;
-    more.textContent = `Show more (${whole(items.length - shown)} left)`;
+    const left = items.length - shown;
+    more.hidden = left <= 0;
+    more.textContent = left > 100 ? `Show 100 more, of ${whole(left)}` : `Show ${left} more`;
     return added[0];
   }
   show(first);
@@ -96,7 +97,7 @@ const percent = known((value) => {
   return value > 0 && value < 0.001 ? "<0.1%" : `${+(value * 100).toFixed(1)}%`;
 });
 const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
-const figure = known((value) => (typeof value === "number" ? decimal(value) : String(value)));
+const figure = known((value) => (typeof value === "number" ? String(+value.toPrecision(10)) : asText(value)));
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 const isEmpty = (value) =>
   value == null || value === "" || (typeof value === "object" && !Object.keys(value).length);

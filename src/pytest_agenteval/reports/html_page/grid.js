@@ -112,8 +112,8 @@ function gridRow(each, matching) {
         "aria-label": `${runName(run)}: ${STATUSES[run.status].word}`,
       }, STATUSES[run.status].sign)),
       regressed[candidate].has(each.id) && badge("bad", "▼ regressed"),
-      improved[candidate].has(each.id) && badge("good", "▲ improved"),
-      h("span", { class: "gist" }, telling?.why || telling?.answer)));
+      improved[candidate].has(each.id) && badge("good", "▲ improved")),
+    h("span", { class: "gist" }, telling?.why || telling?.answer));
   });
   return h("tr", {},
     h("th", { scope: "row" }, each.id, h("span", { class: "gist" }, each.description || each.input)), cells);

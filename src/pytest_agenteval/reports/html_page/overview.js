@@ -21,7 +21,8 @@ function verdictBanner() {
   ];
 }
 
-const warning = (text) => h("p", { class: "warning warn" }, h("strong", {}, "Warning: "), text);
+const warning = (text) => h("p", { class: "warning warn" }, h("strong", {}, "Note: "),
+  text.split(/`([^`]+)`/).map((part, n) => (n % 2 ? h("code", {}, part) : part)));
 
 function candidatesSection() {
   const { candidates, ranking } = summary;

@@ -56,7 +56,7 @@ function metricRows([name, measurement]) {
       passed != null && (passed ? badge("good", "✓ met") : missed),
       stepName(name),
       h("span", { class: "value" }, value == null ? "no value" : figure(value)),
-      threshold && muted(`needs ${threshold}`),
+      threshold && muted(`${required ? "must" : "should"} be ${threshold}`),
     ],
     fields: [["Reason", reason], ...(passed === false ? compared : [])],
     more: [...(passed === false ? [] : compared), ["Details", details]],

@@ -1,6 +1,9 @@
 // The dialog that shows one run, or two side by side. The address (#run=3, #run=3,4) says which.
 
-const LONG_TEXT = 20_000;
+// Characters of one text. A browser takes many seconds to wrap a megabyte.
+const SHOWN_AT_FIRST = 3000;
+const SHOWN_AT_MOST = 100_000;
+
 const viewer = document.getElementById("viewer");
 
 /** Replaces the address, so that Back leaves the dialog however many runs were looked at. */
@@ -29,10 +32,10 @@ function startViewer() {
 function viewerHeader([run, other]) {
   const { id, description, tags } = run.case;
   const siblings = run.case.runs.filter((each) => each !== run);
-  const options = siblings.map((each) => [each.number, `${STATUSES[each.status].sign} ${runName(each)}`]);
+  const options = siblings.map((each) => [each.number, `${STATUSES[each.status].sign} ${whose(each)}`]);
   const compare = choice("Compare with", [["", other ? "Show it alone" : "Compare with…"], ...options],
     (number) => (number ? go(run, runs[number]) : go(run)));
-  Object.assign(compare, { id: "compare", value: other?.case === run.case ? other.number : "" });
+  Object.assign(compare, { id: "compare", value: other?.number ?? "" });
 
   // Steps through what the grid's filters let through.
   const listed = filteredRuns();
@@ -64,7 +67,7 @@ function runHeading(run, stored, side) {
   const facts = [
     repeated && `repeat ${run.repeat}`,
     stored?.duration_s != null && seconds(stored.duration_s),
-    stored?.spent_usd > 0 && dollars(stored.spent_usd),
+    stored?.spent_usd > 0 && `spent ${dollars(stored.spent_usd)}`,
   ];
   return h("div", { class: "head" },
     viewer.classList.contains("pair") && (side ? h("ins", {}, "only here") : h("del", {}, "only here")),
@@ -92,23 +95,31 @@ const hasValue = ([, value]) => value != null && value !== "";
 
 /** A list of labelled texts for each side. With two sides, texts of one label have their differences marked. */
 function fieldLists(sides) {
-  const texts = sides.map((fields) => new Map(fields.filter(hasValue).map(([k, v]) => [k, shortOrIndented(v)])));
-  return texts.map((own, side) => own.size > 0 && h("dl", {}, [...own].map(([label, text]) => {
-    const both = texts.map((each) => each.get(label) ?? "");
-    const content = (length) => both.length > 1 && both[0] !== both[1]
-      ? markDifferences(...both.map((each) => each.slice(0, length)))[side]
-      : text.slice(0, length);
-    const block = h("pre", {}, content(LONG_TEXT));
-    const showAll = (event) => (refill(block, content(Infinity)), event.target.remove());
-    const rest = text.length > LONG_TEXT
-      && h("button", { class: "more", onclick: showAll }, `Show all ${whole(text.length)} characters`);
-    return h("div", {}, h("dt", {}, label), h("dd", {}, block, rest));
+  const fields = sides.map((each) => new Map(each.filter(hasValue)));
+  return fields.map((own, side) => own.size > 0 && h("dl", {}, [...own.keys()].map((label) => {
+    const texts = laidOutAlike(fields.map((each) => each.get(label) ?? ""));
+    return h("div", {}, h("dt", {}, label), h("dd", {}, textBlock(texts, side, SHOWN_AT_FIRST)));
   })));
 }
 
-function shortOrIndented(value) {
-  const text = asText(value);
+/** Data on one line where it is short on every side, so that layout never shows as a difference. */
+function laidOutAlike(values) {
   // Within JSON, a line break is always layout: those of its strings are escaped.
-  const oneLine = typeof value === "string" ? text : text.replace(/,\n */g, ", ").replace(/\n */g, "");
-  return oneLine.length <= 160 ? oneLine : text;
+  const lines = values.map((value) =>
+    (typeof value === "string" ? value : asText(value).replace(/,\n */g, ", ").replace(/\n */g, "")));
+  return lines.every((line) => line.length <= 200) ? lines : values.map(asText);
+}
+
+function textBlock(texts, side, length) {
+  const starts = texts.map((text) => text.slice(0, length));
+  const marked = texts.length > 1 && starts[0] !== starts[1];
+  const block = h("div", {}, h("pre", {}, marked ? markDifferences(...starts)[side] : starts[side]));
+  const left = texts[side].length - length;
+  if (left <= 0) return block;
+  const differs = texts.length > 1 && texts[0].slice(length) !== texts[1].slice(length);
+  const rest = `${count(left, "more character")}${differs ? ", with differences" : ""}`;
+  const onclick = () => block.replaceWith(textBlock(texts, side, SHOWN_AT_MOST));
+  return fill(block, {}, [length < SHOWN_AT_MOST
+    ? h("button", { class: "more", onclick }, `Show ${rest}`)
+    : note(`The run's JSON file has ${rest}.`)]);
 }
