@@ -61,14 +61,18 @@ def end_group(leader: int) -> None:
         os.killpg(leader, signal.SIGKILL)
 
 
-def tree_memory_mb(pid: int) -> float:
+def tree_memory_mb(pid: int, parent_command: bytes | None = None) -> float:
     """The sum of the peak resident sizes of a process and its living descendants."""
     total = 0.0
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+        command = Path(f"/proc/{pid}/cmdline").read_bytes()
+        if command == parent_command:  # until it starts its program, a child shows its parent's memory
+            return 0
         if peak := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
             total += int(peak[1]) * 1024 / 1e6
         for thread in Path(f"/proc/{pid}/task").iterdir():
-            total += sum(tree_memory_mb(int(child)) for child in (thread / "children").read_text().split())
+            children = (thread / "children").read_text().split()
+            total += sum(tree_memory_mb(int(child), command) for child in children)
     return total
 
 
