@@ -11,6 +11,8 @@ import os
 
 def answer(n: int, run):
     plan = os.environ["PLAN_" + run.config.get("who", "default").upper()]
+    if plan[n] == "X":
+        raise RuntimeError("the agent broke")
     return {"mark": plan[n], "words": int(os.environ.get("WORDS", 10))}
 """
 METRICS = """
@@ -29,7 +31,7 @@ def words(run) -> int:
 
 
 def evaluate(project, plan, *args, other=None, cases=None, **keys):
-    """Case n passes, fails or is an error as letter n of `plan` is P, F or E."""
+    """Case n passes, fails or is an error as letter n of `plan` is P, F or E. At X the agent raises."""
     project.write("evals/demo/agent.py", AGENT)
     project.write("evals/demo/checks.py", METRICS)
     project.env |= {"PLAN_DEFAULT": plan, "PLAN_OTHER": other or ""}
@@ -93,6 +95,14 @@ def test_repeats_show_what_one_run_a_case_cannot(project):
         evaluate(project, "PPF", "--eval-baseline=latest", "--eval-fail-on-regression", repeats=5).code == 1
     )
     assert diffs(project)[0]["p_value"] == pytest.approx(2 / 252)  # 252 ways to choose 5 of 10
+
+
+def test_a_metric_is_not_better_because_the_agent_crashed_on_the_hard_cases(project):
+    evaluate(project, "PF")
+    evaluate(project, "PX", "--eval-baseline=latest")
+    change = diffs(project)[0]["metrics"]["right"]
+    assert (change["before"], change["after"], change["change"]) == (0.5, 1, None)
+    assert "Raised at: evals/demo/agent.py:" in project.read("report.md")
 
 
 def test_errors_are_no_regression_and_do_not_open_a_gate(project):

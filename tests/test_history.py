@@ -58,6 +58,6 @@ def test_two_evaluations_at_once_are_both_in_the_history_and_view_renders_the_ne
     assert not (project.latest() / "report.html").exists()
     outcome = project.agenteval("view", "--no-open")
     assert (project.root / outcome.out.strip()).parent.name == ids[-1]
-    assert "</html>" in project.read("report.html")
+    assert "<!doctype html>" in project.read("report.html")
     assert len(history(project)) == 2
     assert project.agenteval("view", "nope", "--no-open").code == 2

@@ -172,7 +172,7 @@ def test_an_unknown_cost_is_never_shown_as_nothing(project, provider):
     provider.answer = lambda request: Reply("ok", tokens=(10, 5) if '"q0"' in request.text else None)
     outcome = run(project)
     assert "Spent at least $0.02" in outcome.out
-    assert "$0.02 (1 of 2 runs)" in outcome.out
+    assert "$0.02 (over 1 of 2)" in outcome.out
 
 
 def test_identical_agents_never_pass_under_different_names(project):

@@ -60,7 +60,8 @@ def view(evaluation: str, launch: bool) -> None:
     with _refusing():
         path = _locate(evaluation)
         page = (path.parent if path.name == "summary.json" else path) / "report.html"
-        if not page.is_file():
+        # One that was rendered while its evaluation still ran may be out of date.
+        if not (page.is_file() and page.with_name("summary.json").is_file()):
             from pytest_agenteval.reports.html import write_html
 
             folder = Folder.open(path)

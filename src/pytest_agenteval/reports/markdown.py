@@ -1,8 +1,11 @@
 """report.md. Its size is bounded, however many runs fail: the CSV files hold the rest."""
 
 import heapq
+import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
+from pytest_agenteval.errors import short_path
 from pytest_agenteval.records import Key, Run
 from pytest_agenteval.reports import sections
 from pytest_agenteval.reports.sections import Table
@@ -17,6 +20,8 @@ MOST_FLAKY = 30
 MOST_LABELS = 15
 MOST_ROWS = 100
 LAST_MESSAGES = 4
+
+_FRAME = re.compile(r'^ +File "(.{1,300})", line (\d+), in (.{1,100})$', re.MULTILINE)
 
 _LEGEND = {
     "pass rate": "passed / (passed + failed + errors). An error is not the agent's doing, but is no pass.",
@@ -59,6 +64,8 @@ def _verdict(summary: Summary) -> Iterator[str]:
     yield f"**{inline(summary.reason)}**"
     yield inline(sections.overview(summary) + (f" Note: {summary.note}" if summary.note else ""))
     yield inline(summary.description)
+    if summary.failures and summary.failures[0].required:
+        yield inline(f"The commonest failure, in {sections.group_heading(summary.failures[0], summary)}.")
     yield _bullets(summary.warnings)
 
 
@@ -154,8 +161,13 @@ def _failure(folder: Folder, run: Run, group: Group, again: bool) -> Iterator[st
         yield f"  - Case: {inline(brief(run.case.description))}"
     if run.input not in (None, {}):
         yield f"  - Input: {inline(brief(run.input))}"
+    if run.failure or run.trace.conversation:
+        run = folder.run(run.key) or run
+    if run.failure and (frames := _FRAME.findall(run.failure.traceback)):
+        file, line, function = frames[-1]
+        yield f"  - Raised at: {inline(f'{short_path(Path(file))}:{line}, in {function}')}"
     if run.trace.conversation:
-        yield from _conversation(folder, folder.run(run.key) or run)
+        yield from _conversation(folder, run)
     elif run.output is not None:
         yield f"  - Output: {inline(brief(run.output, 600))}"
 

@@ -64,15 +64,15 @@ def candidates_table(summary: Summary, candidates: list[CandidateSummary]) -> Ta
 
 
 def shown_metrics(summary: Summary) -> list[MetricInfo]:
-    """All but those that nobody asked for and no run has. The agent's cost is shown even if unknown."""
-    return [
-        info
-        for info in summary.metrics
-        if info.listed
-        or info.decides
-        or info.name == "cost_usd"
-        or any(each.metrics[info.name].scored for each in summary.candidates)
-    ]
+    """Not those that nobody asked for and that have nothing to say. An unknown cost is worth saying."""
+
+    def shown(info: MetricInfo) -> bool:
+        values = [each.metrics[info.name].value for each in summary.candidates]
+        if info.listed or info.decides or info.name == "cost_usd":
+            return True
+        return any(values) if info.name.endswith("_usd") else any(value is not None for value in values)
+
+    return list(filter(shown, summary.metrics))
 
 
 def _metric_row(info: MetricInfo, candidates: list[CandidateSummary]) -> list[str]:
@@ -82,7 +82,7 @@ def _metric_row(info: MetricInfo, candidates: list[CandidateSummary]) -> list[st
     row = [f"{info.name} ({candidates[0].metrics[info.name].aggregate})", rule]
     for candidate in candidates:
         each = candidate.metrics[info.name]
-        notes = [f"{each.scored:,} of {count(candidate.made, 'run')}"] * (0 < each.scored < candidate.made)
+        notes = [f"over {each.scored:,} of {candidate.made:,}"] * (0 < each.scored < candidate.made)
         notes += [f"{each.missed:,} missed"] * bool(each.missed)
         text = aggregate_text(info.name, each.value, each.aggregate)
         row.append(f"{text} ({', '.join(notes)})" if notes else text)
@@ -91,11 +91,10 @@ def _metric_row(info: MetricInfo, candidates: list[CandidateSummary]) -> list[st
 
 def metric_notes(summary: Summary) -> Iterator[str]:
     yield "An aggregate covers all of a candidate's runs, unless it says how many."
-    idle = [info.name for info in summary.metrics if info.listed and not info.decides]
     if not any(info.decides for info in summary.metrics):
         yield "No metric decides anything: a run passes whenever the agent answers."
-    if idle:
-        yield f"Reported only, deciding nothing: {some(idle, 30)}. A required pass_threshold makes one count."
+    if idle := [info.name for info in shown_metrics(summary) if not info.decides]:
+        yield f"Only reported, deciding nothing: {some(idle, 40)}."
 
 
 def group_heading(group: Group, summary: Summary) -> str:
@@ -159,8 +158,9 @@ def diff_cases(diff: CandidateDiff, limit: int) -> Iterator[str]:
 
 
 def changes_table(diff: CandidateDiff) -> Table:
-    rows = [["metric", "before → after", "change"]]
-    for name, each in diff.metrics.items():
+    """The metrics that moved come first. Only the pass rate's change is tested."""
+    rows = [["metric", "before → after", "change (untested)"]]
+    for name, each in sorted(diff.metrics.items(), key=lambda item: item[1].before == item[1].after):
         before, after = (aggregate_text(name, value, each.aggregate) for value in (each.before, each.after))
         rows.append([f"{name} ({each.aggregate})", f"{before} → {after}", each.change or ""])
     return rows

@@ -1,5 +1,6 @@
 """What the terminal shows: an evaluation's summary, a diff, the history and a calibration."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +14,7 @@ from pytest_agenteval.reports.text import one_line
 from pytest_agenteval.results.calibration import Calibration
 from pytest_agenteval.results.figures import Confusion, Diff, Group, Summary
 from pytest_agenteval.results.history import read_history
-from pytest_agenteval.results.wording import brief, count, money, percent
+from pytest_agenteval.results.wording import brief, count, money, percent, some
 
 Line = tuple[str, str]  # its text, and "", "red", "green", "yellow" or "bold"
 
@@ -21,6 +22,9 @@ GAP: Line = ("", "")
 MOST_GROUPS = 5
 MOST_MIXUPS = 5
 MOST_HISTORY = 50
+NARROWEST_COLUMN = 16
+
+_PART = re.compile(r" (?=\()|(?<=,) ")
 
 
 def summary_lines(summary: Summary, folder_path: Path, width: int) -> list[Line]:
@@ -61,8 +65,11 @@ def _say(text: str, width: int, style: str = "", indent: str = "") -> list[Line]
     return [(line, style) for line in wrapped]
 
 
-def _table(rows: Table, indent: str = "") -> list[Line]:
+def _table(rows: Table, indent: str = "", *, folded: bool = False) -> list[Line]:
+    """`folded` puts each part of a figure, such as what follows it in brackets, on a line of its own."""
     header, *body = ([one_line(cell) for cell in row] for row in rows)
+    if folded:
+        body = [[*row[:2], *(_PART.sub("\n", cell) for cell in row[2:])] for row in body]
     return [(indent + line, "") for line in tabulate(body, header, disable_numparse=True).splitlines()]
 
 
@@ -74,11 +81,10 @@ def _side_by_side(summary: Summary, width: int) -> Iterator[Line]:
     """As many candidates to a table as the width allows."""
     rest = summary.candidates
     while rest:
-        taken, lines = 1, _table(sections.candidates_table(summary, rest[:1]))
-        while taken < len(rest) and _fits(
-            wider := _table(sections.candidates_table(summary, rest[: taken + 1])), width
-        ):
-            taken, lines = taken + 1, wider
+        for taken in range(min(len(rest), width // NARROWEST_COLUMN + 1), 0, -1):
+            rows = sections.candidates_table(summary, rest[:taken])
+            if _fits(lines := _table(rows), width) or _fits(lines := _table(rows, folded=True), width):
+                break
         yield from (*lines, GAP)
         rest = rest[taken:]
 
@@ -101,7 +107,8 @@ def _groups(title: str, groups: list[Group], summary: Summary, width: int) -> It
     for group in groups[:MOST_GROUPS]:
         yield from _say(sections.group_heading(group, summary), width, indent="  ")
         if group.example != group.title:
-            yield from _say(f"e.g. {brief(group.runs[0].case_id, 60)}: {group.example}", width, indent="    ")
+            example = group.example.removeprefix(f"{group.title}: ")
+            yield from _say(f"e.g. {brief(group.runs[0].case_id, 60)}: {example}", width, indent="    ")
     if len(groups) > MOST_GROUPS:
         yield (f"  and {count(len(groups) - MOST_GROUPS, 'rarer cause')}, in the report", "")
 
@@ -115,8 +122,11 @@ def diff_lines(diff: Diff, width: int) -> list[Line]:
         lines += _say(f"{sections.diff_heading(each)}. {each.text}", width, colour, "  ")
         for text in sections.diff_cases(each, 10):
             lines += _say(text, width, indent="    ")
-        if each.metrics:
-            lines += _table(sections.changes_table(each), "    ")
+        if moved := sum(change.before != change.after for change in each.metrics.values()):
+            lines += _table(sections.changes_table(each)[: 1 + moved], "    ")
+        if moved < len(each.metrics):
+            same = [name for name, change in each.metrics.items() if change.before == change.after]
+            lines += _say(f"Unchanged: {some(same, 40)}", width, indent="    ")
     for warning in diff.warnings:
         lines += _say(f"Note: {warning}", width, "yellow", "  ")
     return lines
@@ -127,12 +137,13 @@ def history_lines(results_dir: Path, suite: str | None = None) -> list[Line]:
     if not entries:
         return [(one_line(f"No evaluation has been recorded in {short_path(results_dir)} yet."), "")]
     rows = [["evaluation", "candidate", "pass rate", "runs", "cost", "verdict", "commit", "prompt", "note"]]
+    shared = len({entry.suite for entry in entries}) > 1
     for entry in entries[-MOST_HISTORY:]:
         verdict = entry.verdict or ("none" if entry.status == "completed" else entry.status.replace("_", " "))
         rows.append(
             [
                 entry.id,
-                entry.candidate,
+                f"{entry.suite}: {entry.candidate}" if shared else entry.candidate,
                 percent(entry.pass_rate),
                 f"{entry.runs:,}" + (f" ({count(entry.errors, 'error')})" if entry.errors else ""),
                 money(entry.cost_usd),

@@ -37,16 +37,14 @@ def quoted(text: str) -> str:
 
 
 def spending(summary: Summary) -> str:
-    spent = money(summary.spent_usd)
+    budget = "" if summary.budget_usd is None else f" of a {money(summary.budget_usd)} budget"
     if summary.spent_usd is None:
-        spent = "an unknown amount"
-    elif summary.unpriced_calls or summary.lost_calls:
-        spent = f"at least {spent}"
-    elif not summary.spent_usd and any(each.made and each.cost_usd is None for each in summary.candidates):
-        spent = "nothing that was seen"
-    return f"Spent {spent}" + (
-        "" if summary.budget_usd is None else f" of a {money(summary.budget_usd)} budget"
-    )
+        return f"Spent an unknown amount{budget}"
+    if summary.unpriced_calls or summary.lost_calls:
+        return f"Spent at least {money(summary.spent_usd)}{budget}"
+    if not summary.spent_usd and any(each.made and each.cost_usd is None for each in summary.candidates):
+        return f"No spending{budget} was seen"
+    return f"Spent {money(summary.spent_usd)}{budget}"
 
 
 def aggregate_text(name: str, value: float | dict[str, int] | None, kind: str) -> str:

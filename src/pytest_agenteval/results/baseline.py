@@ -119,7 +119,10 @@ def _pair(
     for info in infos:
         before, after = old.metrics.get(info.name), new.metrics.get(info.name)
         if before and after and before.aggregate == after.aggregate and (before.scored or after.scored):
-            diff.metrics[info.name] = _change(before, after, info.direction if alike else None)
+            change = diff.metrics[info.name] = _change(before, after, info.direction if alike else None)
+            # An agent that crashes on the hard cases has a fine average on the rest.
+            if change.change == "better" and after.scored * old.made < before.scored * new.made:
+                change.change = None
     return diff, pairs
 
 

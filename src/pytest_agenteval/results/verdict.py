@@ -124,4 +124,7 @@ def _success(summary: Summary, comparison: Comparison | None) -> str:
     )
     if worse:
         return f"{text} Worse than the baseline: {some(worse)}; --eval-fail-on-regression would fail on that."
-    return text + " No gated regression was found." * bool(comparison and comparison.gated)
+    if comparison and comparison.gated and summary.baseline:
+        paired = min(each.paired for each in summary.baseline.candidates)
+        return f"{text} No gated regression was found on {count(paired, 'paired case')}."
+    return text
