@@ -165,6 +165,7 @@ def test_the_judge_sees_what_is_included_as_quoted_data(project, provider):
     rows = {
         "default": judged(sly, 0, "passed"),
         "chosen": judged("secret", 0, "passed", include=["context"], criteria=["CHOSEN"]),
+        "blind": judged("x", None, "passed", "no model call", include=["expected", "trace_summary"]),
         "custom": Row("llm_judge", {"prompt_file": "rubric.txt"}, {"say": sly}, 0, "passed"),
         "failed": Row(
             "llm_judge", {"criteria": ["ENDING"]}, {"fail": "busy"}, 0, "passed", "", {"failure_code": "busy"}

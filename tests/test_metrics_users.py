@@ -151,3 +151,28 @@ def test_another_suites_metric_is_unknown(project):
     assert 'unknown metric type "private"' in outcome.out
     assert 'unknown metric type "hidden"' in outcome.out
     assert "a/suite.yaml:" not in outcome.out
+
+
+def test_a_metric_in_the_agents_module_is_found_wherever_that_is(project):
+    project.write("pytest.ini", "[pytest]\npythonpath = .\n")
+    for name in ("one", "two"):
+        project.write(f"app/{name}.py", AGENT + defines("whose", name))
+        project.suite(
+            folder=name,
+            agent={"python": f"app.{name}:agent"},
+            cases=[{"id": "a"}],
+            metrics=[{"type": "whose"}],
+        )
+    assert project.pytest("evals").code == 0
+    assert [project.runs(name)[0]["metrics"]["whose"]["value"] for name in ("one", "two")] == ["one", "two"]
+
+
+def test_an_evaluation_is_resumed_only_while_its_metrics_code_is_the_same(project):
+    project.write("evals/demo/agent.py", AGENT)
+    project.write("conftest.py", defines("tone", "kind"))
+    schema = {"type": "json_schema", "params": {"schema": {"type": "null"}}}
+    project.suite(agent=ECHO, cases=[{"id": "a"}], metrics=[{"type": "tone"}, schema])
+    assert project.pytest("evals").code == 0
+    assert project.pytest("evals", "--eval-resume", "latest").code == 0
+    project.write("conftest.py", defines("tone", "not so kind"))
+    assert project.pytest("evals", "--eval-resume", "latest").code == 2

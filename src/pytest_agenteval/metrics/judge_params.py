@@ -9,7 +9,7 @@ import pydantic
 from pytest_agenteval.errors import did_you_mean
 from pytest_agenteval.judge.criteria import Criterion, Scale, parse_scale
 from pytest_agenteval.judge.material import PARTS
-from pytest_agenteval.metrics.builtin.output import distinct_labels
+from pytest_agenteval.metrics.labels import distinct_labels
 from pytest_agenteval.metrics.params import Setting, as_list
 from pytest_agenteval.suite.files import read_text
 from pytest_agenteval.suite.text import beside

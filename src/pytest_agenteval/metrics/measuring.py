@@ -9,7 +9,7 @@ import math
 import numbers
 import traceback
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pytest_agenteval import threads
 from pytest_agenteval.errors import Refused, RunError, Where
@@ -60,9 +60,14 @@ async def _call_apart(entry: Entry, run: Run, params: dict[str, Any], timeout_s:
 class _RunCopy(Run):
     """What a user's metric gets: each field is copied when it is first read."""
 
-    def __init__(self, run: Run) -> None:
-        self._original = run
-        self._read: set[str] = set()
+    _original: Run
+    _read: set[str]
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        made = cls.__new__(cls)  # with its slots empty, so that `__getattr__` is asked
+        made._original, made._read = run, set()
+        return made
 
     def __getattr__(self, name: str) -> Any:
         if name not in Run.__slots__:
@@ -76,7 +81,7 @@ class _RunCopy(Run):
 
 
 async def _call_users(entry: Entry, run: Run, timeout_s: float) -> Any:
-    own = _RunCopy(run)
+    own = _RunCopy.of(run)
     try:
         result = await _call_apart(entry, own, copy.deepcopy(entry.params), timeout_s)
     except (Refused, RunError):

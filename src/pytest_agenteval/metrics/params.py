@@ -82,6 +82,8 @@ def _converted(metric: Metric, name: str, spec: MetricSpec, setting: Setting) ->
             place = ".".join(map(str, (name, *error["loc"][1:])))
             where = spec.at("params", name, *error["loc"][1:])
             cause = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            if error["type"] in ("too_short", "string_too_short") and error["ctx"]["min_length"] == 1:
+                cause = "it is empty; fill it in"
             problems.append(f'{where}: {spec.type}, param "{place}": {cause[:1].lower()}{cause[1:]}')
         raise Invalid(*problems) from None
 

@@ -29,10 +29,14 @@ def no_output(run: Run) -> Absent:
     )
 
 
-def output_at(run: Run, path: str | None, as_json: bool = False) -> Any:
-    """Raises LookupError where the agent answered, but not with this."""
+def require_answer(run: Run) -> None:
     if run.failure:
         raise no_output(run)
+
+
+def output_at(run: Run, path: str | None, as_json: bool = False) -> Any:
+    """Raises LookupError where the agent answered, but not with this."""
+    require_answer(run)
     output = run.output
     if path and isinstance(output, str):
         output = _parsed(output)

@@ -1,16 +1,12 @@
-"""What a metric is, and which one a `type` names."""
+"""What a metric is, and those that have been defined."""
 
-import dataclasses
 import functools
 import inspect
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
-
-from pytest_agenteval.errors import Invalid, Where, did_you_mean, short_path
 
 V = TypeVar("V")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -58,6 +54,10 @@ class Metric:
         return str(getattr(self.function, "__module__", "")).startswith(_BUILT_IN)
 
     @functools.cached_property
+    def file(self) -> Path:
+        return Path(inspect.getfile(inspect.unwrap(self.function))).resolve()
+
+    @functools.cached_property
     def params(self) -> dict[str, inspect.Parameter]:
         """Its signature after the run."""
         return dict(list(inspect.signature(self.function).parameters.items())[1:])
@@ -68,7 +68,7 @@ class Metric:
 
 
 _built_in: dict[str, Metric] = {}
-_users: dict[str, dict[Path, Metric]] = {}  # by name, then by the file that defines it
+users_metrics: dict[str, dict[Path, Metric]] = {}  # by name, then by the file that defines it
 
 
 @overload
@@ -85,8 +85,7 @@ def metric(function: F | None = None, /, **options: Unpack[Options]) -> F | Call
         if defined.built_in:
             _built_in[defined.name] = defined
         else:
-            file = Path(os.path.realpath(inspect.getfile(inspect.unwrap(function))))
-            _users.setdefault(defined.name, {})[file] = defined
+            users_metrics.setdefault(defined.name, {})[defined.file] = defined
         function.__dict__["agenteval_metric"] = defined
         return function
 
@@ -98,52 +97,6 @@ def built_in_metrics() -> dict[str, Metric]:
     for module in ("output", "tools", "mocked", "judged", "always"):
         import_module(f"{_BUILT_IN}.{module}")
     return _built_in
-
-
-def find_metric(type_: str, where: Where, suite_folder: Path) -> Metric:
-    if ":" in type_:
-        return _imported(type_, where)
-    if nearest := _nearest(type_, suite_folder):
-        if len(nearest) > 1:
-            files = " and ".join(map(short_path, nearest))
-            raise Invalid(f'{where}: the metric "{type_}" is defined in {files}; write module:{type_}')
-        return _users[type_][nearest[0]]
-    if type_ in built_in_metrics():
-        return _built_in[type_]
-    known = [*(name for name in _users if _nearest(name, suite_folder)), *_built_in]
-    raise Invalid(
-        f'{where}: unknown metric type "{type_}"{did_you_mean(type_, known)} '
-        "(your own needs @metric in a conftest.py or the agent's module, or is written module:name)"
-    )
-
-
-def _imported(type_: str, where: Where) -> Metric:
-    from pytest_agenteval.suite.imports import resolve
-
-    function = resolve(type_, where)
-    if not callable(function):
-        raise Invalid(f'{where}: "{type_}" is not a function; a metric is a function of a Run')
-    if isinstance(defined := getattr(function, "agenteval_metric", None), Metric):
-        return defined if defined.function is function else dataclasses.replace(defined, function=function)
-    return Metric(type_.rpartition(":")[2], function, {})
-
-
-def _nearest(name: str, suite_folder: Path) -> list[Path]:
-    """The files whose metric of this name a suite gets. As with fixtures, the nearest conftest wins."""
-    folder = Path(os.path.realpath(suite_folder)) if name in _users else suite_folder
-    ranks = {file: rank for file in _users.get(name, {}) if (rank := _rank(file, folder, name)) is not None}
-    return [file for file, rank in ranks.items() if rank == max(ranks.values())]
-
-
-def _rank(file: Path, folder: Path, name: str) -> tuple[int, bool] | None:
-    is_conftest = file.name == "conftest.py"
-    if folder.is_relative_to(file.parent) or (file.is_relative_to(folder) and not is_conftest):
-        return min(len(file.parent.parts), len(folder.parts)), is_conftest
-    # What another suite happens to have imported must not change what this one measures.
-    others = (parent for parent in file.parents if not folder.is_relative_to(parent))
-    if is_conftest or name in built_in_metrics() or any(any(each.glob("suite.y*ml")) for each in others):
-        return None
-    return 0, False
 
 
 def describe_metrics() -> str:

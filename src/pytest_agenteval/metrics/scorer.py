@@ -13,9 +13,10 @@ from pytest_agenteval.errors import Invalid, Problems
 from pytest_agenteval.judge.ask import together
 from pytest_agenteval.metrics.builtin.always import OF_CONVERSATIONS, OF_EVERY_RUN, OF_SUCCESS
 from pytest_agenteval.metrics.entries import Entry, make_entry
+from pytest_agenteval.metrics.finding import find_metric
 from pytest_agenteval.metrics.measuring import measure, measure_inline
 from pytest_agenteval.metrics.reading import expected_failure, failed_as_expected, goal_of
-from pytest_agenteval.metrics.registry import Metric, Unmeasurable, built_in_metrics, find_metric
+from pytest_agenteval.metrics.registry import Metric, Unmeasurable, built_in_metrics
 from pytest_agenteval.records import MetricInfo, Run, plain
 from pytest_agenteval.suite.schema import CaseSpec, MetricSpec, Model, Suite
 from pytest_agenteval.templates import as_text
@@ -119,7 +120,7 @@ class _Reader:
     def _find(self, spec: MetricSpec) -> Metric:
         where = spec.at("type")
         if (key := (spec.type, where.file)) not in self._found:
-            self._found[key] = find_metric(spec.type, where, self._suite.path.parent)
+            self._found[key] = find_metric(spec.type, where, self._suite)
         return self._found[key]
 
 

@@ -86,7 +86,10 @@ def output_tokens(run: Run) -> int:
 @metric(better="lower")
 def llm_calls(run: Run) -> int:
     """The agent's model calls, without those that the provider refused."""
-    return len(_agents_billed_calls(run))
+    calls = _agents_billed_calls(run)
+    if any(call.reply is None and call.usage and not (call.error or call.embedding) for call in calls):
+        raise Unmeasurable("the agent reported its usage, but not the messages that it is the sum of")
+    return len(calls)
 
 
 @metric

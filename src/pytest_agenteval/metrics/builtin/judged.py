@@ -11,7 +11,6 @@ from pytest_agenteval.judge.criteria import BINARY, Criterion, Graded, grade
 from pytest_agenteval.judge.labels import choose
 from pytest_agenteval.judge.material import PARTS, context_of, material, quoted
 from pytest_agenteval.metrics.builtin.always import in_conversations
-from pytest_agenteval.metrics.builtin.output import expected_label
 from pytest_agenteval.metrics.judge_params import (
     Criteria,
     Include,
@@ -21,6 +20,7 @@ from pytest_agenteval.metrics.judge_params import (
     Samples,
     ScaleText,
 )
+from pytest_agenteval.metrics.labels import expected_label
 from pytest_agenteval.metrics.params import Judges, Text
 from pytest_agenteval.metrics.reading import (
     expected_at,
@@ -28,6 +28,8 @@ from pytest_agenteval.metrics.reading import (
     goal_of,
     no_output,
     output_at,
+    require_answer,
+    seen_tool_calls,
     some,
 )
 from pytest_agenteval.metrics.registry import Score, Unmeasurable, metric
@@ -52,6 +54,13 @@ def _check_prompt(suite: Suite, prompt: Any, prompt_file: Any, **params: Any) ->
         raise ValueError(f"the judge is asked nothing; give it `{asked}` or a `prompt`")
 
 
+def _shown(run: Run, include: list[str] | None, prompt: str | None) -> str:
+    # With only calls to go by, and those unseen, a judge would find nothing wrong with them.
+    if {*(include or ())} - {"input", "expected"} == {"trace_summary"} and not run.trace.mock_calls:
+        seen_tool_calls(run)
+    return material(run, include, prompt)
+
+
 @metric(share=True, check=_check_prompt)
 async def llm_judge(
     run: Run,
@@ -65,7 +74,7 @@ async def llm_judge(
 ) -> Score[float]:
     """Weighted mean of the criteria's scores, scaled to 0–1."""
     criteria = criteria or [BY_PROMPT]
-    shown = material(run, include, prompt or prompt_file)
+    shown = _shown(run, include, prompt or prompt_file)
     grades = await together([grade(shown, criterion, scale, judge, samples) for criterion in criteria])
     pairs = list(zip(criteria, grades, strict=True))
     mean = sum(c.weight * g.verdict.score for c, g in pairs) / sum(c.weight for c in criteria)
@@ -124,7 +133,7 @@ async def llm_classify(
 ) -> Score[str]:
     """The label that the judge picks. With expected_path, gives a confusion matrix."""
     expected = _label(run.case, expected_path, labels)
-    shown = material(_without_label(run, expected_path), include, prompt or prompt_file)
+    shown = _shown(_without_label(run, expected_path), include, prompt or prompt_file)
     choices = await together([choose(each, shown, question, labels) for each in judge])
     votes = dict(zip(member_names(judge), choices, strict=True))
     (label, count), *rest = Counter(choice.label for choice in choices).most_common()
@@ -197,8 +206,7 @@ def _check_goal(suite: Suite, **_: Any) -> None:
 @metric(better="higher", check=_check_goal)
 async def goal_reached(run: Run, samples: Samples = 1, judge: Judges = ()) -> Score[bool]:
     """The simulated user's goal was achieved. Measured always where there is one, and needed to pass."""
-    if run.failure:
-        raise no_output(run)
+    require_answer(run)
     parts = {"goal": goal_of(run.case) or "", "transcript": PARTS["transcript"](run)}
     if run.trace.tool_calls or run.trace.mock_calls:
         parts["calls"] = PARTS["trace_summary"](run)

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 import pydantic
 
-from pytest_agenteval.errors import did_you_mean
 from pytest_agenteval.metrics.comparing import (
     check_items,
     check_leaves,
@@ -16,6 +15,7 @@ from pytest_agenteval.metrics.comparing import (
     leaves_score,
     list_score,
 )
+from pytest_agenteval.metrics.labels import distinct_labels, expected_label, label_of
 from pytest_agenteval.metrics.params import ModeText, Setting, Texts, as_list
 from pytest_agenteval.metrics.reading import (
     brief,
@@ -24,11 +24,12 @@ from pytest_agenteval.metrics.reading import (
     kept,
     no_output,
     output_at,
+    require_answer,
     some,
 )
 from pytest_agenteval.metrics.registry import Absent, Score, Unmeasurable, metric
 from pytest_agenteval.records import Case, Run
-from pytest_agenteval.suite.cells import Cell, DictCell, ListCell
+from pytest_agenteval.suite.cells import Cell, DictCell
 from pytest_agenteval.suite.files import read_data
 from pytest_agenteval.suite.json_schemas import Schema
 from pytest_agenteval.suite.matching import leaves, matches, number_in, spelled
@@ -54,8 +55,7 @@ def field_match(
     coerce: bool = False,
 ) -> Score[bool]:
     """The output, or one field of it, matches the expected one."""
-    if run.failure:
-        raise no_output(run)
+    require_answer(run)
     expected = expected_at(run.case, path, expected_path)
     try:
         actual = output_at(run, path)
@@ -163,11 +163,13 @@ def json_subset(
     coerce: bool = False,
 ) -> Score[float]:
     """Share of the expected output's leaves that the output matches."""
+    require_answer(run)
+    expected = _subset(run.case, path, expected_path, modes)
     try:
         actual = output_at(run, path, as_json=True)
     except LookupError as error:
         return Score(0.0, str(error))
-    return leaves_score(actual, _subset(run.case, path, expected_path, modes), modes, coerce)
+    return leaves_score(actual, expected, modes, coerce)
 
 
 def _items(case: Case, path: str | None, expected_path: str | None, key: Any, fields: Any, **_: Any) -> Any:
@@ -184,13 +186,15 @@ def list_match(
     coerce: bool = False,
 ) -> Score[float]:
     """F1 of a list in the output against the expected one, in any order."""
+    require_answer(run)
+    expected = _items(run.case, path, expected_path, key, fields)
     try:
         actual = output_at(run, path, as_json=True)
     except LookupError as error:
         return Score(0.0, str(error))
     if not isinstance(actual, list):
         return Score(0.0, f"expected a list, got {brief(actual)}")
-    return list_score(actual, _items(run.case, path, expected_path, key, fields), key, fields, coerce)
+    return list_score(actual, expected, key, fields, coerce)
 
 
 def _schema_in_file(name: Any, info: pydantic.ValidationInfo) -> Schema:
@@ -219,33 +223,6 @@ def json_schema(
         return Score(False, str(error))
     errors = rules.errors_in(actual)
     return Score(False, "; ".join(errors[:3]), {"errors": errors}) if errors else Score(True)
-
-
-def label_of(value: Any) -> str:
-    """Labels are compared as text, so that a cell's `3` or `TRUE` is the output's 3 or true."""
-    text = as_text(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-    return text.lower() if text.lower() in ("true", "false") else str(text)
-
-
-def expected_label(
-    case: Case, expected_path: str | None, labels: Any, path: str | None = None, **_: Any
-) -> str:
-    expected = expected_at(case, path, expected_path)
-    if isinstance(expected, ListCell):
-        expected = expected.text
-    if expected is None or isinstance(expected, dict | list):
-        raise ValueError(f"{brief(expected)} is no label; point `expected_path` at one")
-    label = label_of(expected)
-    if labels and label not in labels:
-        raise ValueError(f'the expected label "{label}" is not in `labels`{did_you_mean(label, labels)}')
-    return label
-
-
-def distinct_labels(given: Any) -> list[str]:
-    labels = [label_of(each) for each in as_list(given)]
-    if len(set(labels)) != len(labels) or len(labels) < 2 or "" in labels:
-        raise ValueError("list two labels or more, each once")
-    return labels
 
 
 @metric(needs=expected_label, confusion=lambda **_: True)
