@@ -199,7 +199,8 @@ REGISTRY = """
             return self.calls
 
     def pytest_agenteval_agents():
-        return {7: asks, "asks": asks, "set-up": set_up, "set-up-async": set_up_async, "counter": Counter}
+        made = {"set-up": set_up, "set-up-async": set_up_async, "counter": Counter, "returns": lambda: asks}
+        return {7: asks, "asks": asks} | made
 """
 
 
@@ -210,6 +211,7 @@ def test_registered_agents(project, provider):
     mock = {"interface": "conftest:Store", "config": {"behaviour": {"name": {"returns": "mock"}}}}
     project.suite(folder="id", agent={"id": "7"}, cases=one)
     project.suite(folder="type", agent={"type": "asks"}, integrations=[mock], cases=one)
+    project.suite(folder="returns", agent={"type": "returns"}, integrations=[mock], cases=one)
     project.suite(folder="class", agent={"type": "counter"}, repeats=2, cases=one)
     project.suite(
         folder="async",
@@ -227,6 +229,7 @@ def test_registered_agents(project, provider):
     )
     assert project.pytest().code == 0
     assert (outputs(project, "id"), outputs(project, "type")) == ({"a": "real"}, {"a": "mock"})
+    assert outputs(project, "returns") == {"a": "mock"}
     assert [run["output"] for run in project.runs("class")] == [1, 1]
     assert [run["output"] for run in project.runs("async")] == ["north", "south"]
     ends = [run["output"] or run["failure"]["code"] for run in project.runs("sync")]
@@ -251,11 +254,13 @@ BOT = """
     def opaque(connection: socket.socket): ...
     store = Store()
     typed = Agent(prompt="{user_id}", input=Request, model="OpenAI:gpt-4o-mini")
+    remote = Agent(tools=[{"mcp": {"url": "http://localhost/mcp"}}])
     bound = Agent(tools=[store.find], integrations=[store])
 """
 MODEL = {"models": ["OpenAI:gpt-4o-mini"]}
 DECLARED = {"agent": {"system_prompt": "Help."}} | MODEL
 FUNCTION = {"agent": {"python": "bot:function"}}
+STORE = {"integrations": [{"interface": "bot:Store"}]}
 INVALID = [
     ({"agent": {"prompt": "Hi"}}, "the agent has no model"),
     ({"agent": {"id": 8}}, 'no agent is registered as "8"'),
@@ -283,6 +288,8 @@ INVALID = [
     (DECLARED | {"variants": [{"name": "v", "agent_config": {"max_steps": 0}}]}, "greater than 0"),
     (FUNCTION | {"variants": [{"name": "v", "agent_config": {"x": 1}}]}, "give function a parameter `run`"),
     (FUNCTION | {"variants": [{"name": "empty"}]}, '"empty" would change nothing'),
+    (STORE | {"agent": {"python": "bot:remote"}}, "MCP server at localhost is real"),
+    (STORE | FUNCTION | {"allow_network": ["localhost:web"]}, "write each as host or host:port"),
     (DECLARED | {"files": ["sheet.bin"]}, "sheet.bin cannot be attached"),
 ]
 

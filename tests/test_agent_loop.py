@@ -8,8 +8,9 @@ from project import Project
 from standin import Provider, Reply, refusal
 
 AGENT = '''
-import asyncio, threading
+import asyncio, time
 from typing import Literal
+import pydantic
 from pydantic import BaseModel
 from pytest_agenteval import Agent, Rejected, RunContext
 
@@ -42,6 +43,10 @@ async def meet(run):
     await asyncio.wait_for(meetings.setdefault(run.id, asyncio.Barrier(2)).wait(), 20)
     return "met"
 
+def note(text: str, run, pause: float = pydantic.Field(0, description="Seconds")):
+    time.sleep(pause)
+    run.context.append(text)
+
 def on_target(plan: Plan, target: int, recipes: Recipes):
     if plan.calories == 0:
         raise Rejected("Nobody lives on air", code="empty", retry=False)
@@ -55,7 +60,7 @@ def is_even(plan):
 
 agent = Agent(
     system_prompt="You plan meals of {target} kcal.", prompt="Script <{script}> {{kept}} {\\"a\\": 1}",
-    input=Request, output=Plan, tools=[search, broken, meet], validators=[on_target, is_even],
+    input=Request, output=Plan, tools=[search, broken, meet, note], validators=[on_target, is_even],
     max_retries=2, max_steps=5, stop_execution=True, integrations=[Recipes()],
 )
 '''
@@ -65,6 +70,7 @@ LUNCH = Reply(calls=[("search", {"meal": "lunch"})])
 SCRIPTS = {
     "tool": [LUNCH, GOOD],
     "parallel": [Reply(calls=[("meet", {}), ("meet", {})]), GOOD],
+    "in-order": [Reply(calls=[("note", {"text": "a", "pause": 0.3}), ("note", {"text": "b"})]), GOOD],
     "bad-arguments": [Reply(calls=[("search", {"meal": "tea", "recipes": 1})]), GOOD],
     "unknown-tool": [Reply(calls=[("serch", {})]), GOOD],
     "tool-raises": [Reply(calls=[("broken", {})]), GOOD],
@@ -179,7 +185,8 @@ def test_a_tools_schema_comes_from_its_signature_and_docstring(openai):
     }
 
 
-def test_calls_in_one_reply_run_at_once(seen):
+def test_in_one_reply_async_tools_overlap_and_plain_ones_keep_their_order(seen):
+    assert seen.runs["in-order"]["trace"]["context"] == ["a", "b"]
     assert [call["result"] for call in seen.steps("parallel", "tool")] == ["met", "met"]
 
 
@@ -257,10 +264,10 @@ def test_prompts_are_filled_once(openai):
 def test_the_schema_never_keeps_a_model_from_its_tools(evaluation):
     first = Seen(*evaluation, "gpt-4o-mini").sent("tool")[0].body
     assert first["response_format"]["json_schema"]["schema"]["required"] == ["calories"]
-    assert len(first["tools"]) == 4
+    assert len(first["tools"]) == 5
 
     first, _, after_prose = (each.body for each in Seen(*evaluation, "claude-haiku-4-5").sent("prose-first"))
-    assert [tool["name"] for tool in first["tools"]] == ["search", "broken", "meet", "stop_execution"]
+    assert [tool["name"] for tool in first["tools"]] == ["search", "broken", "meet", "note", "stop_execution"]
     assert not first.keys() & {"tool_choice", "output_format", "output_config"}
     assert "calories" in json.dumps(first["system"])
     assert "calories" in json.dumps(

@@ -237,6 +237,48 @@ def test_a_patched_attribute_gives_each_of_100_runs_its_own_mock(project, worker
         assert run["trace"]["state"]["taken"] == [name, name]
 
 
+def test_an_agent_that_outlives_its_time_out_and_its_suite_reaches_nothing_real(project):
+    project.write("shop.py", textwrap.dedent(SHOP) + "\ndef connect():\n    return client\n")
+    project.write(
+        "bot.py",
+        """
+        import queue, threading
+        import shop
+
+        suite_is_over, results = threading.Event(), queue.Queue()
+
+        def agent():
+            results.put(shop.connect().order("a"))
+            suite_is_over.wait()
+            try:
+                results.put(shop.connect().order("a"))
+            except RuntimeError as error:
+                results.put(str(error))
+        """,
+    )
+    project.write(
+        "z_test.py",
+        """
+        import bot, shop
+
+        def test_afterwards():
+            bot.suite_is_over.set()
+            assert bot.results.get(timeout=30) is None
+            assert "a run that has ended" in bot.results.get(timeout=30)
+            assert shop.connect().order("a") == "real"
+        """,
+    )
+    project.suite(
+        agent={"python": "bot:agent"},
+        integrations=[{"interface": "shop:Shop", "patch": "shop:connect"}],
+        timeout_s=1,
+        min_pass_rate=0,
+        cases=[{"id": "a"}],
+    )
+    result = project.pytest("evals", "z_test.py")
+    assert (result.code, project.runs()[0]["failure"]["code"]) == (0, "timeout")
+
+
 def test_a_mock_that_does_not_fit_its_interface_is_invalid(project):
     project.write("evals/demo/shop.py", textwrap.dedent(SHOP) + "\ndef agent(): ...\n")
     project.suite("""

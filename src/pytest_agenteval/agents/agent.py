@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pytest_agenteval.suite.schema import Model
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -14,7 +17,7 @@ class Agent:
 
     system_prompt: str | None = None
     prompt: str | None = None  # the first message; the input itself when left out
-    model: str | Mapping[str, Any] | None = None  # used when the suite lists no models
+    model: "str | Mapping[str, Any] | Model | None" = None  # used when the suite lists no models
     input: Any = None  # the type that each case's input must fit
     output: Any = None  # the answer's type, or a JSON Schema; text when left out
     tools: Sequence[Callable[..., Any] | Mapping[str, Any]] = ()

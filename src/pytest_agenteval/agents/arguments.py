@@ -26,7 +26,7 @@ class Supplies:
     real: Sequence[Any] = ()  # the Agent's own integrations
     only_mocks: bool = False
     conversation: bool = False
-    made: bool = False  # the agent came from a function, which may have read `run.config` itself
+    config_seen: bool = False  # the agent was made by a function that could read `run.config`
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Arguments:
     whole: dict[str, Field] = field(default_factory=dict)  # the parameter that takes the input in one piece
     messages: bool = False
     takes_any: bool = False
+    makes_agent: bool = False  # what the function gives is the agent, not the answer
 
     def supplied(self, run: RunContext) -> dict[str, Any]:
         """The arguments that do not come from the input."""

@@ -123,9 +123,7 @@ def draw_up(agent: Agent, supplies: Supplies) -> Blueprint:
         output = output_type(agent.output, where)
     input_type = None if agent.input is None else adapter_for(agent.input)
     if agent.input is not None and input_type is None:
-        problems.append(
-            f"{where}: `input` is not a type of data; use a pydantic model, a dataclass or a TypedDict"
-        )
+        problems.append(f"{where}: `input` is not a type of data; use a pydantic model or a dataclass")
     problems.raise_any()
     functions = [tool.arguments for tool in tools.values() if tool.arguments] + [
         each for _, each in validators

@@ -3,6 +3,7 @@
 import difflib
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import pydantic
@@ -12,8 +13,10 @@ from pytest_agenteval.agents.attachments import part_for
 from pytest_agenteval.agents.blueprint import SETTINGS, Blueprint, Settings, prompt_values
 from pytest_agenteval.errors import Invalid, Where, did_you_mean
 from pytest_agenteval.mocks.annotations import asks_for, mismatches
+from pytest_agenteval.mocks.network import host_and_port
 from pytest_agenteval.mocks.world import World
-from pytest_agenteval.suite.schema import CaseSpec, Variant
+from pytest_agenteval.suite.schema import CaseSpec, McpServer, Variant
+from pytest_agenteval.templates import fill_environment
 
 
 def check_cases(cases: Iterable[CaseSpec], check: Callable[[CaseSpec], object]) -> None:
@@ -55,7 +58,7 @@ def check_agent_case(
 
 
 @functools.cache
-def _check_file(path: Any) -> None:
+def _check_file(path: Path) -> None:
     part_for(path)
 
 
@@ -86,6 +89,17 @@ def check_mocked(functions: list[Arguments], world: World, cases: list[CaseSpec]
         ]
         if lacking:
             raise Invalid(*lacking)
+
+
+def check_servers_allowed(servers: list[McpServer], world: World) -> None:
+    for server in servers:
+        if server.url and world.allowed:
+            host, port = host_and_port(fill_environment(server.url))
+            if not world.allowed.permits(host, port):
+                raise Invalid(
+                    f"{server.at()}: the suite has mocks, and the agent's MCP server at {host} is real; "
+                    "list it in `allow_network`"
+                )
 
 
 def check_variant_reaches_function(variant: Variant, arguments: Arguments) -> None:

@@ -114,7 +114,7 @@ class Dialogue:
             given = plain(run.input)
             lone = next(iter(given.values())) if isinstance(given, dict) and len(given) == 1 else None
             first = lone if isinstance(lone, str) else "" if run.files and given == {} else as_text(given)
-        if text := "\n\n".join(filter(None, [*system, output and output.instruction])):
+        if text := "\n\n".join(filter(None, [*system, output.instruction if output else None])):
             self.messages.append({"role": "system", "content": text})
         content = await call_user(with_files, first, run.files) if run.files else first
         self.messages.append({"role": "user", "content": content})
@@ -133,7 +133,8 @@ class Dialogue:
 
     async def _use_tools(self, reply: Message) -> None:
         live = self.run._live
-        steps, echoed = [], []
+        steps: list[ToolCall] = []
+        echoed = []
         for call in reply["tool_calls"]:
             call_id = call.get("id") or f"call_{len(self.messages)}_{len(steps)}"
             name, args = call["function"].get("name") or "", arguments_of(call)
@@ -145,12 +146,7 @@ class Dialogue:
             echoed.append(call | {"id": call_id, "function": {"name": name, "arguments": written}})
         self.messages.append(reply | {"tool_calls": echoed})
         live.trace.steps += steps
-        if len(steps) == 1:
-            await self._use_tool(steps[0])
-        else:
-            for error in await asyncio.gather(*map(self._use_tool, steps), return_exceptions=True):
-                if error:
-                    raise error
+        await self._call_all(steps)
         for step in steps:
             content = as_text(step.result) if step.error is None else f"Error: {step.error}"
             self.messages.append({"role": "tool", "tool_call_id": step.call_id, "content": content})
@@ -160,7 +156,23 @@ class Dialogue:
                 self._note(STOP, None, reason)
                 raise AgentFailure("validation_failed", f"the model gave up: {reason}")
 
+    async def _call_all(self, steps: list[ToolCall]) -> None:
+        """Async tools overlap. Plain ones keep the model's order: threads would race on the run's mocks."""
+        in_order = [step for step in steps if step.name not in self.tools or self.tools[step.name].blocks]
+
+        async def one_by_one(steps: list[ToolCall]) -> None:
+            for step in steps:
+                await self._use_tool(step)
+
+        if len(steps) in (1, len(in_order)):
+            return await one_by_one(steps)
+        others = [self._use_tool(step) for step in steps if not any(step is each for each in in_order)]
+        for error in await asyncio.gather(one_by_one(in_order), *others, return_exceptions=True):
+            if error:
+                raise error
+
     async def _use_tool(self, step: ToolCall) -> None:
+        step.at = self.run._live.clock.wall()
         try:
             if step.name not in self.tools:
                 raise ToolError(f'there is no tool named "{step.name}"{did_you_mean(step.name, self.tools)}')

@@ -177,7 +177,7 @@ def _text_in(block: Any) -> str:
 def _secrets(templates: dict[str, str]) -> dict[str, str]:
     values = {name: fill_environment(template) for name, template in templates.items()}
     for name, value in values.items():
-        if re.search("(?i)auth|key|token|secret|password|cookie", name):
+        if re.search("(?i)auth|key|token|secret|password|cookie", f"{name} {variables(templates[name])}"):
             hide(value)
     return values
 

@@ -13,10 +13,11 @@ from pytest_agenteval.agents import checks
 from pytest_agenteval.agents.agent import Agent
 from pytest_agenteval.agents.arguments import Arguments, Supplies, plan_arguments
 from pytest_agenteval.agents.blueprint import SETTINGS, Blueprint, Settings, draw_up
-from pytest_agenteval.agents.calls import call_agent, held_open, is_async
+from pytest_agenteval.agents.calls import call_agent, is_async
 from pytest_agenteval.agents.context import RunContext
 from pytest_agenteval.agents.finding import find_agent
 from pytest_agenteval.agents.loop import start_loop
+from pytest_agenteval.agents.making import made_by, makes_agent
 from pytest_agenteval.agents.mcp_tools import Servers
 from pytest_agenteval.agents.subject import Subject, Turn
 from pytest_agenteval.capture import hooks
@@ -94,28 +95,14 @@ class _Stage:
         )
 
     def for_function(self, function: Callable[..., Any], candidates: list[Candidate]) -> Subject:
-        arguments = plan_arguments(function, self.supplies)
-        problems = Problems()
-        with problems.gather():
-            self._check_function(arguments, self.suite.cases)
-        if not _sets_up(function):
-            if self.supplies.conversation and not (arguments.run or arguments.messages):
-                problems.append(
-                    f"{self.supplies.where}: {arguments.name} would never see the conversation; "
-                    "give it a parameter `messages`, or `run` for `run.messages`"
-                )
-            for candidate in candidates:
-                with problems.gather():
-                    checks.check_variant_reaches_function(candidate.variant, arguments)
-        problems.raise_any()
+        arguments = self._checked_function(function, candidates, self.suite.cases, self.supplies)
         overlaps = is_async(function) or inspect.isasyncgenfunction(function)
+        reason = f"{arguments.name} is a plain function, which may not be thread-safe"
         return Subject(
             start=functools.partial(self._start_function, function, arguments),
             installed=self.installed,
             fixtures=arguments.fixtures,
-            one_at_a_time=None
-            if overlaps
-            else f"{arguments.name} is a plain function, which may not be thread-safe",
+            one_at_a_time=None if overlaps else reason,
             identity=arguments.name,
         )
 
@@ -140,20 +127,47 @@ class _Stage:
                     raise Invalid(
                         f"{supplies.where}: the agent has no model; add `models: [OpenAI:gpt-4o-mini]`"
                     )
-                if variant.name != spec.variants[0].name and not (supplies.made and variant.agent_config):
+                if variant.name != spec.variants[0].name and not (
+                    supplies.config_seen and variant.agent_config
+                ):
                     checks.check_variant_reaches_agent(
                         variant, blueprint, settings, default, config != spec.agent.config
                     )
         with problems.gather():
             checks.check_mocked(blueprint.functions, self.world, cases, supplies.where)
+        if spec.agent.form != "declared":  # there the suite itself names the server
+            with problems.gather():
+                checks.check_servers_allowed(blueprint.servers, self.world)
         with problems.gather():
             checks.check_cases(cases, functools.partial(checks.check_agent_case, blueprint, setups.values()))
         problems.raise_any()
         return blueprint, {name: settings for name, (settings, _) in setups.items()}
 
-    def _check_function(self, arguments: Arguments, cases: list[CaseSpec]) -> None:
-        checks.check_mocked([arguments], self.world, cases, self.supplies.where)
-        checks.check_cases(cases, functools.partial(checks.check_function_case, arguments))
+    def _checked_function(
+        self,
+        function: Callable[..., Any],
+        candidates: list[Candidate],
+        cases: list[CaseSpec],
+        supplies: Supplies,
+    ) -> Arguments:
+        arguments = plan_arguments(function, supplies)
+        arguments.makes_agent = makes_agent(function)
+        problems = Problems()
+        with problems.gather():
+            checks.check_mocked([arguments], self.world, cases, supplies.where)
+        with problems.gather():
+            checks.check_cases(cases, functools.partial(checks.check_function_case, arguments))
+        if not arguments.makes_agent:
+            if supplies.conversation and not (arguments.run or arguments.messages):
+                problems.append(
+                    f"{supplies.where}: {arguments.name} would never see the conversation; "
+                    "give it a parameter `messages`, or `run` for `run.messages`"
+                )
+            for candidate in [] if supplies.config_seen else candidates:
+                with problems.gather():
+                    checks.check_variant_reaches_function(candidate.variant, arguments)
+        problems.raise_any()
+        return arguments
 
     def _start_loop(
         self, blueprint: Blueprint, by_variant: dict[str, Settings], run: RunContext, case: CaseSpec
@@ -173,50 +187,36 @@ class _Stage:
         run.input = without_cells(case.input)
         hooks.watch(run._live, self.suite.spec.agent)
         keywords = functools.partial(arguments.bind, run, case.input)
-        if not _sets_up(function):
-            yield functools.partial(call_agent, function, keywords)
-            return
-        async with held_open(_setting_up(function, keywords), call_agent) as made:
-            try:
-                start = await call_user(self._start_of, made, run, case)
-            except Invalid as invalid:
-                raise RunError(f"the agent that {arguments.name} made", str(invalid)) from None
-            async with start() as turn:
+        async with contextlib.AsyncExitStack() as stack:
+
+            async def start(made: Any) -> Turn:
+                try:
+                    starting = await call_user(self._start_of, made, bool(arguments.run), run, case)
+                except Invalid as invalid:
+                    raise RunError(f"the agent that {arguments.name} made", str(invalid)) from None
+                started: Turn = await stack.enter_async_context(starting())
+                return started
+
+            async def turn() -> Any:
+                output = await call_agent(function, keywords)
+                # A function that does not say that it returns an Agent may do so all the same.
+                return await (await start(output))() if isinstance(output, Agent) else output
+
+            if arguments.makes_agent:
+                yield await start(await stack.enter_async_context(made_by(function, keywords)))
+            else:
                 yield turn
 
     def _start_of(
-        self, made: Any, run: RunContext, case: CaseSpec
+        self, made: Any, config_seen: bool, run: RunContext, case: CaseSpec
     ) -> Callable[[], contextlib.AbstractAsyncContextManager[Turn]]:
-        supplies = dataclasses.replace(self.supplies, is_fixture=run.fixtures.__contains__, made=True)
+        supplies = dataclasses.replace(
+            self.supplies, is_fixture=run.fixtures.__contains__, config_seen=config_seen
+        )
         if isinstance(made, Agent):
             blueprint, settings = self._checked_agent(made, [run._live.candidate], [case], supplies)
             return functools.partial(self._start_loop, blueprint, settings, run, case)
         if not callable(made):
-            raise Invalid(f"{supplies.where}: it must yield an Agent or a function, not {made!r:.80}")
-        arguments = plan_arguments(made, supplies)
-        self._check_function(arguments, [case])
+            raise Invalid(f"{supplies.where}: it must give an Agent or something to call, not {made!r:.80}")
+        arguments = self._checked_function(made, [run._live.candidate], [case], supplies)
         return functools.partial(self._start_function, made, arguments, run, case)
-
-
-def _sets_up(function: Callable[..., Any]) -> bool:
-    return (
-        inspect.isgeneratorfunction(function)
-        or inspect.isasyncgenfunction(function)
-        or inspect.isclass(function)
-    )
-
-
-def _setting_up(function: Any, keywords: Callable[[], dict[str, Any]]) -> Any:
-    @contextlib.contextmanager
-    def construct() -> Iterator[Any]:
-        if inspect.isclass(function):
-            yield function(**keywords())
-        else:
-            yield from function(**keywords())
-
-    @contextlib.asynccontextmanager
-    async def construct_async() -> AsyncIterator[Any]:
-        async with contextlib.asynccontextmanager(function)(**keywords()) as made:
-            yield made
-
-    return construct_async() if inspect.isasyncgenfunction(function) else construct()

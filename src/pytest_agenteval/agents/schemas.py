@@ -1,26 +1,24 @@
 """Checks a model's JSON against a schema that the user wrote."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
-from pytest_agenteval.errors import Invalid, Where
+from pytest_agenteval.errors import Invalid, RunError, Where
+from pytest_agenteval.suite.json_schemas import Schema
+from pytest_agenteval.suite.matching import TooSlow
 
 
 def schema_check(schema: dict[str, Any], where: Where) -> Callable[[Any], str]:
-    """A function that says what is wrong with a value, or nothing. No remote `$ref` is fetched."""
-    import jsonschema
-    import referencing
-
-    kind = jsonschema.validators.validator_for(schema)
+    """A function that says what is wrong with a value, or nothing."""
     try:
-        kind.check_schema(schema)
-    except jsonschema.SchemaError as error:
-        raise Invalid(f"{where}: this is not a JSON Schema: {error.message} at {error.json_path}") from None
-    validator = kind(schema, registry=referencing.Registry())
+        checked = Schema(schema)
+    except ValueError as error:
+        raise Invalid(f"{where}: {error}") from None
 
     def check(value: Any) -> str:
-        errors = itertools.islice(validator.iter_errors(value), 10)
-        return "; ".join(f"{error.json_path}: {error.message:.300}" for error in errors)
+        try:
+            return "; ".join(checked.errors_in(value))
+        except TooSlow as error:
+            raise RunError("schema", f"{where}: {error}") from None
 
     return check

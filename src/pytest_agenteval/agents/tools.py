@@ -12,7 +12,7 @@ import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
 from pytest_agenteval.agents.arguments import Arguments, Supplies, split_parameters
-from pytest_agenteval.agents.calls import call_agent
+from pytest_agenteval.agents.calls import call_agent, is_async
 from pytest_agenteval.agents.context import RunContext
 from pytest_agenteval.agents.schemas import schema_check
 from pytest_agenteval.errors import Invalid, Where
@@ -34,6 +34,7 @@ class Tool:
     parameters: dict[str, Any]
     call: Callable[[RunContext, dict[str, Any]], Awaitable[Any]]
     arguments: Arguments | None = None  # of a function
+    blocks: bool = False  # it is a plain `def`
 
     @functools.cached_property
     def offer(self) -> dict[str, Any]:
@@ -94,7 +95,9 @@ def function_tool(function: Callable[..., Any], supplies: Supplies) -> Tool:
     def call(run: RunContext, args: dict[str, Any]) -> Awaitable[Any]:
         return call_agent(function, functools.partial(keywords, run, args))
 
-    return Tool(arguments.name, (doc.description or "").strip(), schema, call, arguments)
+    return Tool(
+        arguments.name, (doc.description or "").strip(), schema, call, arguments, not is_async(function)
+    )
 
 
 def declared_tool(spec: ToolSpec) -> Tool:

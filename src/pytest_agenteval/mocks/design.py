@@ -64,7 +64,7 @@ def design_mock(spec: IntegrationSpec) -> Design:
             f'{spec.at()}: "{spec.class_ or spec.interface}" is not a class; name the class, not an object'
         )
     methods = methods_of(interface) | (methods_of(own_class) if own_class else {})
-    home = sys.modules.get(interface.__module__)  # type: ignore[union-attr]
+    home = sys.modules.get(interface.__module__)
     problems = Problems()
     rules, target = {}, None
     for name, listed in spec.config.behaviour.items():
@@ -75,7 +75,7 @@ def design_mock(spec: IntegrationSpec) -> Design:
         with problems.gather():
             rules[name] = check_rules(listed, methods[name].arguments, spec.config.data, home)
     with problems.gather():
-        target = find_target(spec.patch, spec.at("patch")) if spec.patch else None
+        target = find_target(spec.patch, spec.at("patch"), interface) if spec.patch else None
     if own_class:
         try:
             constructor_arguments(own_class, spec.config.data)

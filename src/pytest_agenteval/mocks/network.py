@@ -8,8 +8,8 @@ import os
 import socket
 import ssl
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from contextvars import Context
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,8 +21,6 @@ from pytest_agenteval.records import Event
 _resolve = socket.getaddrinfo
 _names: dict[str, str] = {}  # the name that each address was last looked up by, for messages
 _model_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
-_hooks = ExitStack()
-_installs = 0
 
 
 class NetworkBlocked(ConnectionError):
@@ -33,7 +31,8 @@ class Allowed:
     """A suite's `allow_network`: hosts, each with a port or without, and paths of Unix sockets."""
 
     def __init__(self, entries: list[str]) -> None:
-        self._entries = [_host_and_port(entry) for entry in entries]
+        """Raises ValueError for a port that is not one."""
+        self._entries = [host_and_port(entry) for entry in entries]
         self._addresses: dict[str, set[str]] = {}  # of each allowed name
 
     def permits(self, host: str, port: int | None) -> bool:
@@ -47,16 +46,17 @@ class Allowed:
         for name in patterns:
             # A pool or a cache may have looked the name up before the guard was on.
             if name not in self._addresses and "*" not in name and "/" not in name:
-                self._addresses[name] = set()
-                with suppress(OSError):
-                    self.learn(name, _resolve(name, None))
+                found: list[Any] = []
+                with suppress(OSError, UnicodeError):
+                    found = _resolve(name, None)
+                self.learn(name, found)
         return any(
             host in addresses and any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
             for name, addresses in list(self._addresses.items())
         )
 
     def learn(self, name: str, found: list[Any]) -> None:
-        self._addresses.setdefault(name, set()).update(each[4][0] for each in found)
+        self._addresses[name] = self._addresses.get(name, set()) | {each[4][0] for each in found}
 
     def _patterns(self, port: int | None) -> list[str]:
         return [host for host, only in self._entries if only is None or port in (None, only)]
@@ -70,38 +70,25 @@ def blocked(live: LiveRun, since: float) -> str | None:
     return next((event.message for event in events), None)
 
 
-@contextmanager
-def installed() -> Iterator[None]:
-    global _installs
-    if not _installs:
-        for name in ("getaddrinfo", "gethostbyname", "gethostbyname_ex"):
-            _hook(socket, name, _look_up)
-        _hook(socket, "socketpair", _make_pair)
-        for name in ("connect", "connect_ex", "sendto"):
-            _hook(socket.socket, name, _connect)
-        # Windows' event loop connects without calling the socket.
-        _hook(asyncio.proactor_events.BaseProactorEventLoop, "sock_connect", _connect_by_loop)
-        for name in ("send", "sendall", "sendmsg"):
-            _hook(socket.socket, name, _send)
-        for name in ("send", "write"):
-            _hook(ssl.SSLSocket, name, _send)
-    _installs += 1
-    try:
-        yield
-    finally:
-        _installs -= 1
-        if not _installs:
-            _hooks.close()
+@functools.cache
+def install() -> None:
+    """For good, since a timed-out agent's thread may run on. The hooks leave code outside a run alone."""
+    for name in ("getaddrinfo", "gethostbyname", "gethostbyname_ex"):
+        _hook(socket, name, _look_up)
+    _hook(socket, "socketpair", _make_pair)
+    for name in ("connect", "connect_ex", "sendto"):
+        _hook(socket.socket, name, _connect)
+    # Windows' event loop connects without calling the socket.
+    _hook(asyncio.proactor_events.BaseProactorEventLoop, "sock_connect", _connect_by_loop)
+    for name in ("send", "sendall", "sendmsg"):
+        _hook(socket.socket, name, _send)
+    for name in ("send", "write"):
+        _hook(ssl.SSLSocket, name, _send)
 
 
 def _hook(owner: Any, name: str, hook: Callable[..., Any]) -> None:
-    if (real := getattr(owner, name, None)) is None:
-        return
-    if name in vars(owner):
-        _hooks.callback(setattr, owner, name, real)
-    else:
-        _hooks.callback(delattr, owner, name)
-    setattr(owner, name, functools.wraps(real)(lambda *args, **kwargs: hook(real, *args, **kwargs)))
+    if real := getattr(owner, name, None):
+        setattr(owner, name, functools.wraps(real)(lambda *args, **kwargs: hook(real, *args, **kwargs)))
 
 
 def _guarded_run(sock: socket.socket | None = None) -> LiveRun | None:
@@ -163,7 +150,7 @@ def _connect_by_loop(real: Callable[..., Any], loop: Any, sock: socket.socket, a
 
 def _send(real: Callable[..., Any], sock: socket.socket, data: Any, *args: Any, **kwargs: Any) -> Any:
     """Catches a connection that was opened earlier and kept in a pool."""
-    if data != b"\0" and (live := _guarded_run(sock)):  # that byte wakes an event loop
+    if (live := _guarded_run(sock)) and data != b"\0":  # that byte wakes an event loop
         try:
             peer = sock.getpeername()
         except OSError:
@@ -180,7 +167,7 @@ def _is_address(host: str) -> bool:
     return True
 
 
-def _host_and_port(entry: str) -> tuple[str, int | None]:
+def host_and_port(entry: str) -> tuple[str, int | None]:
     entry = entry.strip().lower()
     if entry.startswith("/") or _is_address(entry):
         return entry, None

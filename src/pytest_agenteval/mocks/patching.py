@@ -32,18 +32,21 @@ class Target:
     owner: Any = field(compare=False)
     label: str = field(compare=False)
     real: Any = field(compare=False)  # at load; a fixture may have replaced it by the time the runs start
+    makes: bool = field(compare=False)  # it is a class or function that gives the thing to be mocked
 
 
 _users: collections.Counter[Target] = collections.Counter()
 _originals: dict[Target, Any] = {}
+_staying: set[Target] = set()
 
 
-def find_target(reference: str, where: Where) -> Target:
+def find_target(reference: str, where: Where, interface: Any) -> Target:
     real = resolve(reference, where)
     module, _, path = reference.partition(":")
     parent, _, attribute = path.rpartition(".")
     owner = resolve(f"{module}:{parent}", where) if parent else _Globals(resolve(f"{module}:__dict__", where))
-    return Target(id(owner if parent else vars(owner)), attribute, owner, reference, real)
+    makes = inspect.isclass(interface) and (inspect.isclass(real) or inspect.isroutine(real))
+    return Target(id(owner if parent else vars(owner)), attribute, owner, reference, real, makes)
 
 
 class _Globals:
@@ -54,18 +57,19 @@ class _Globals:
 
 
 @contextmanager
-def patched(target: Target) -> Iterator[None]:
-    if not _users[target]:
-        _originals[target] = getattr(target.owner, target.attribute)
-        setattr(
-            target.owner, target.attribute, _Switch(target, stands_for_class=inspect.isclass(target.real))
-        )
+def patched(target: Target, stays: Callable[[], bool]) -> Iterator[None]:
+    """A switch that `stays` leads what is left of a run to its mock, and everyone else to the real thing."""
+    if type(present := getattr(target.owner, target.attribute)) is not _Switch:
+        _originals[target] = present
+        setattr(target.owner, target.attribute, _Switch(target, target.makes))
     _users[target] += 1
     try:
         yield
     finally:
         _users[target] -= 1
-        if not _users[target]:
+        if stays():
+            _staying.add(target)
+        if not _users[target] and target not in _staying:
             setattr(target.owner, target.attribute, _originals[target])
 
 
@@ -90,13 +94,13 @@ def _behind(target: Target) -> Any:
 class _Switch:
     """Looks for the run at every use, so that an agent may keep it, or one of its methods, between runs."""
 
-    __slots__ = ("_stands_for_class", "_target")
+    __slots__ = ("_makes", "_target")
     _target: Target
-    _stands_for_class: bool
+    _makes: bool
 
-    def __init__(self, target: Target, stands_for_class: bool) -> None:
+    def __init__(self, target: Target, makes: bool) -> None:
         object.__setattr__(self, "_target", target)
-        object.__setattr__(self, "_stands_for_class", stands_for_class)
+        object.__setattr__(self, "_makes", makes)
 
     def __getattr__(self, name: str) -> Any:
         target = self._target
@@ -118,8 +122,8 @@ class _Switch:
         setattr(_behind(self._target), name, value)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._stands_for_class and _double(self._target) is not None:
-            return _Switch(self._target, stands_for_class=False)
+        if self._makes and _double(self._target) is not None:
+            return _Switch(self._target, makes=False)
         return _behind(self._target)(*args, **kwargs)
 
     def __instancecheck__(self, instance: Any) -> bool:
@@ -128,7 +132,7 @@ class _Switch:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         real = _originals[self._target]
-        if self._stands_for_class or inspect.isroutine(real):
+        if self._makes or inspect.isroutine(real):
             return _Switch
         return real if inspect.isclass(real) else type(real)
 

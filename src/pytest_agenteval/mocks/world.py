@@ -24,6 +24,7 @@ class World:
     shared: list[Design] = field(default_factory=list)
     by_case: dict[str, list[Design]] = field(default_factory=dict)  # of the cases that change them
     allowed: network.Allowed | None = None  # None: the network is not guarded
+    has_stragglers: bool = False  # a run timed out, and a thread of it may still be going
 
     def designs(self, case: CaseSpec) -> list[Design]:
         return self.by_case.get(case.id, self.shared)
@@ -35,9 +36,9 @@ class World:
     def installed(self) -> Iterator[None]:
         with ExitStack() as stack:
             for target in {design.target for design in self.every_design() if design.target}:
-                stack.enter_context(patched(target))
+                stack.enter_context(patched(target, stays=lambda: self.has_stragglers))
             if self.allowed is not None:
-                stack.enter_context(network.installed())
+                network.install()
             yield
 
     @asynccontextmanager
@@ -55,6 +56,7 @@ class World:
         try:
             yield
         finally:
+            self.has_stragglers |= live.abandoned
             live.trace.state = _state(mocks)
 
 
@@ -73,8 +75,11 @@ def prepare_world(suite: Suite) -> World:
         raise Invalid(f"{first.at()}: mocks cannot reach an agent in another process; remove `integrations`")
     if spec.agent.form == "recorded":
         return World()
-    world = World(allowed=None if spec.allow_network is True else network.Allowed(spec.allow_network or []))
-    problems = Problems()
+    world, problems = World(), Problems()
+    try:
+        world.allowed = None if spec.allow_network is True else network.Allowed(spec.allow_network or [])
+    except ValueError as error:
+        problems.append(f"{spec.at('allow_network')}: {error}; write each as host or host:port")
     for integration in spec.integrations:
         with problems.gather():
             world.shared.append(design_mock(integration))
