@@ -55,7 +55,7 @@ def _find(program: str, folder: Path, where: Where) -> str:
     if " " in program:
         fix = f"no shell is used, so give each argument apart: [{', '.join(program.split())}]"
     elif (folder / program).is_file():
-        fix = f"name what runs it, as in [node, {program}], or make it executable and write ./{Path(program).name}"
+        fix = f"name what runs it, as in [node, {program}], or make it executable and begin with ./"
     else:
         fix = "install it, or give its path from the suite's folder"
     raise Invalid(f'{where}: there is no program "{program}"; {fix}')
@@ -70,8 +70,8 @@ def _hidden_addresses(folder: Path) -> list[str]:
             if not (found := re.match(r"\s*(?:export\s+)?(\w+)\s*=\s*[\"']?(http[^\s\"']+)", line)):
                 continue
             problems += [
-                f"{Where(file, number)}: the agent's calls cannot be passed on to {found[1]}, since pytest loads"
-                " no .env; set that variable in the environment too"
+                f"{Where(file, number)}: the agent's calls cannot be passed on to {found[1]}, since pytest"
+                " loads no .env; set that variable in the environment too"
                 for provider in PROVIDERS.values()
                 if found[1] in provider.address_variables
                 and provider.usual_address not in (None, found[2].rstrip("/"))

@@ -55,7 +55,7 @@ def _address_problems(suite: Suite, spec: HttpSpec) -> Iterator[str]:
     ]
     unset = [(where, name) for where, text in texts for name in variables(text) if name not in os.environ]
     for where, name in [] if suite.spec.fixtures else unset:
-        yield f"{where}: the environment variable {name} is not set; set it, or list under `fixtures` the one that does"
+        yield f"{where}: the environment variable {name} is not set; set it, or list the fixture that does"
     if not unset and not fill_environment(spec.url).lower().startswith(("http://", "https://")):
         yield f'{spec.at("url")}: "{spec.url.partition("?")[0]}" is no URL; begin it with http:// or https://'
 
@@ -71,7 +71,7 @@ def _body_problems(suite: Suite, spec: HttpSpec, candidates: list[Candidate]) ->
     for variant in (
         each.variant for each in candidates if each.variant.agent_config and "config" not in names
     ):
-        yield f'{variant.at("agent_config")}: this would never reach the agent; put "{{config}}" in its `body`'
+        yield f'{variant.at("agent_config")}: it would never reach the agent; put "{{config}}" in `body`'
     if case := next((each for each in suite.cases if each.files), None):
         yield f"{case.where}: files cannot be sent to an http agent; put their content or URL in `input`"
 

@@ -140,6 +140,8 @@ class Meter:
                 yield bill
             finally:
                 self._dearest = max(self._dearest, bill.cost_usd or 0.0)
+                if bill.outcome == "lost" and not self._dearest:
+                    bill.waive()  # with nothing to judge its cost by, it would take the whole budget
                 live.permits.release(call_id, bill.outcome, bill.cost_usd)
 
     async def _reserve(self, live: LiveRun, call_id: str) -> None:

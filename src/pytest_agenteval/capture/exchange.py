@@ -187,6 +187,7 @@ class Exchange:
                 choices = request.body.get("n") or 1
                 self._stream = Stream(request.address.format, hide_usage=self._ask_for_usage, choices=choices)
                 self._streaming = True
+                self._watch.open_streams.add(self._cut_short)
                 return Answer(status, headers, None)
             content = await link.read_all()
         except link.errors as error:
@@ -231,21 +232,28 @@ class Exchange:
     async def _break_off(self, why: str) -> None:
         """The agent has seen part of the reply, so it cannot be asked for again."""
         assert self._call
+        if not self._streaming:
+            return
         self._streaming = False
         with suppress(ProviderError):
             await self._link.on_core(self._call.failed(Miss("lost", why, retry=False)))
 
     async def close(self) -> None:
         """The agent is done with a streamed answer, at its end or before."""
-        if self._stream and self._streaming:
-            self._streaming = False
-            # Usage in the middle of a stream is not what the provider will bill.
-            _on_core_soon(self._done, self._stream.body(), False)
+        if self._streaming:
+            _on_core_soon(self._cut_short)
         await self._link.close()
 
+    def _cut_short(self) -> None:
+        assert self._stream
+        self._streaming = False
+        # Usage in the middle of a stream is not what the provider will bill.
+        self._done(self._stream.body(), whole=False)
+
     def _done(self, body: Json, whole: bool = True) -> None:
+        self._watch.open_streams.discard(self._cut_short)
         if self._call is None or self._call not in self._watch.live.sending:
-            return  # its run ended first, and gave it up
+            return  # the gate has heard of its end already
         reply = self._request.read_reply(body)
         served_by = body.get("model") or body.get("modelVersion")
         step = self._call.done(reply.message, reply.finish_reason, reply.usage if whole else None, served_by)

@@ -28,6 +28,8 @@ class Watch:
     spec: AgentSpec
     replaced_prompt: str | None = None  # the agent's own system prompt, once the variant's took its place
     refusal: RunError | None = None  # why none of its calls may be sent
+    # A stream that the agent drops without closing it would keep its slot and its money for good.
+    open_streams: set[Callable[[], None]] = field(default_factory=set)
     dialogue: Dialogue = field(init=False)
 
     def __post_init__(self) -> None:
@@ -62,9 +64,10 @@ def watch(live: LiveRun, spec: AgentSpec) -> None:
 
 
 def unwatch(live: LiveRun) -> None:
-    """The agent is done. What this context does next, such as a metric's own calls, is not the agent's."""
-    _in_flight.pop(live, None)
-    _watching.set(None)
+    """The agent is done. On the core loop, from outside the context that `watch` was called in."""
+    if watched := _in_flight.pop(live, None):
+        for settle in list(watched.open_streams):
+            settle()
 
 
 def mark_pytest_thread() -> None:

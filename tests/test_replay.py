@@ -1,0 +1,77 @@
+"""--eval-replay runs today's code and tools against recorded replies."""
+
+import shutil
+
+import pytest
+from frameworks.apis import KEYS, Apis
+from frameworks.suites import steps, write
+from standin import Reply
+
+AGENT = """
+    def answer(text):
+        tools = [{"type": "function", "function": {"name": "get_weather"}}]
+        first = ask(system("Be brief."), text, tools=tools, user=str(time.time()))
+        result = {"role": "tool", "tool_call_id": first["tool_calls"][0]["id"], "content": "Sunny"}
+        vector = client.post(ROOT + "/v1/embeddings", json={"model": "text-embedding-3-small", "input": text})
+        return [ask(system("Be brief."), text, first, result, tools=tools)["content"], vector.json()["data"][0]]
+"""
+
+
+@pytest.fixture
+def apis(project, provider):
+    return Apis(project, provider)
+
+
+def test_a_committed_recording_answers_todays_code_and_shows_what_changed(project, apis):
+    write(project, AGENT, ["lisbon", "oslo"], budget_usd=1)
+    assert project.pytest("evals").code == 0
+    before, sent = project.by_case(), len(apis.seen)
+    kept = shutil.copytree(project.latest(), project.root / "recording")
+    shutil.rmtree(project.root / "evals/demo/results")
+    assert not any(key in path.read_text() for key in KEYS.values() for path in kept.rglob("*.json"))
+
+    changed = AGENT.replace('"Sunny"', '"Rain" if text == "oslo" else "Sunny"').replace(
+        "return [", "return ['new', "
+    )
+    write(project, changed, ["lisbon", "oslo", "rome"], budget_usd=0)
+    outcome = project.pytest("evals", "--eval-replay", kept)
+    runs = project.by_case()
+    assert runs["lisbon"]["output"] == ["new", *before["lisbon"]["output"]]
+    assert [run["status"] for run in runs.values()] == ["passed", "error", "error"]
+    message = runs["oslo"]["errors"][0]["message"]
+    assert [line.split()[0] + line.split()[-1] for line in message.splitlines() if "content" in line] == [
+        '-"Sunny",',
+        '+"Rain",',
+    ]
+    assert "not recorded" in runs["rome"]["errors"][0]["message"]
+    assert (outcome.code, project.summary()["spent_usd"], len(apis.seen)) == (4, 0, sent)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_each_repeat_and_each_identical_request_gets_its_own_reply(project, apis, workers):
+    apis.script = lambda seen: Reply(f"reply {len(apis.seen)}")
+    write(project, "def answer(text):\n    return [ask(text)['content'] for _ in range(2)]", ["a"], repeats=3)
+    assert project.pytest("evals").code == 0
+    recorded = [run["output"] for run in project.runs()]
+    assert project.pytest("evals", "--eval-replay", "latest", "-n", workers).code == 0
+    assert [run["output"] for run in project.runs()] == recorded
+    assert len({text for output in recorded for text in output}) == len(apis.seen) == 6
+
+
+def test_an_agent_of_ours_and_its_judge_are_replayed_with_no_key(project, apis):
+    apis.script = lambda seen: '{"reason": "fine", "score": 1}' if seen.model == "gpt-4.1" else "Hello"
+    project.suite(
+        agent={"system_prompt": "Greet.", "prompt": "{name}"},
+        models=["OpenAI:gpt-4o-mini"],
+        judge="OpenAI:gpt-4.1",
+        metrics=[
+            {"type": "llm_judge", "params": {"criteria": [{"name": "kind", "description": "It is kind"}]}}
+        ],
+        cases=[{"id": "anna", "input": {"name": "Anna"}}],
+    )
+    assert project.pytest("evals").code == 0
+    del project.env["OPENAI_API_KEY"]
+    assert project.pytest("evals", "--eval-replay", "latest").code == 0
+    [run] = project.runs()
+    assert (run["output"], run["metrics"]["llm_judge"]["value"], len(apis.seen)) == ("Hello", 1, 2)
+    assert [call["replayed"] for call in steps(run)] == [True, True]
