@@ -107,7 +107,9 @@ class AgentSpec(Prompted):
     id: int | str | None = Field(default=None, description="A registered agent, with its real integrations.")
     type: str | None = Field(default=None, description="A registered agent, with the suite's mocks.")
     http: HttpSpec | None = Field(default=None, description="An agent behind a URL, as in {url: ...}.")
-    command: list[str] | None = Field(default=None, min_length=1, description="A program and its arguments.")
+    command: list[str] | None = Field(
+        default=None, min_length=1, description="A program and its arguments, as in [node, agent.js]."
+    )
     recorded: str | None = Field(default=None, description="A JSONL file of runs made elsewhere.")
     config: dict[str, Any] = Field(default={}, description="Settings that the agent finds in run.config.")
     swap: Annotated[list[str] | None, BeforeValidator(listed)] = Field(

@@ -53,7 +53,11 @@ class Layout:
                 problems.append(
                     f'{where}: the columns "{seen[target]}" and "{name}" fill the same field; remove one'
                 )
-            if "" in target[1:] or len(target) > MAX_NESTING or (target[1:] and target[0] in _NOT_NESTED):
+            if len(target) > MAX_NESTING:
+                problems.append(
+                    f"{where}: a column nests deeper than the limit of {MAX_NESTING} levels; flatten it"
+                )
+            if "" in target[1:] or (target[1:] and target[0] in _NOT_NESTED):
                 problems.append(
                     f'{where}: the column "{name[:80]}" names no field; write it as in input.days'
                 )
@@ -118,7 +122,11 @@ def _mapped(header: Sequence[str], source: CaseFile, where: Where, problems: Pro
 def _own_target(name: str, mapped: Iterable[Target]) -> Target:
     """A column that `columns` leaves out fills the field of its name, unless a mapped column does."""
     target = field_named(name)
-    if target is None or any(other[: len(target)] == target[: len(other)] for other in mapped):
+    if (
+        not target
+        or target == ("extra",)
+        or any(other[: len(target)] == target[: len(other)] for other in mapped)
+    ):
         return ("extra", name)
     return target
 

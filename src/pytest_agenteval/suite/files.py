@@ -1,5 +1,6 @@
 """Reads any data file that a suite names, by its ending."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -67,7 +68,7 @@ def read_items(
             yield {name: read_cell(cell) for name, cell in named if cell}, Place(path, line)
         return
     text = decode(path, where, encoding)
-    if ending in LINES:
+    if ending in LINES and not re.match(r"\s*\[\s*\{", text):  # or else it is a list under this ending
         yield from json_lines(text, path, problems)
     elif ending in YAML:
         yield from items_of(*parse_yaml(text, path, problems))

@@ -7,6 +7,7 @@ import re
 import sys
 import sysconfig
 import traceback
+from collections.abc import Iterable
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -15,8 +16,8 @@ from typing import Any
 from pytest_agenteval.errors import Invalid, Where, did_you_mean
 
 _NAME = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
-_INSTALLED = tuple({sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib", "purelib", "platlib")})
 
+_suites: dict[Path, Path] = {}  # by case file
 _added: list[str] = []  # the folders that we put on sys.path
 _entered: list[str] = []  # those of them that are at its front
 _set_aside: dict[str, dict[str, ModuleType]] = {}  # a module and its submodules, by its location
@@ -40,6 +41,11 @@ def resolve(reference: str, where: Where) -> Any:
     return found
 
 
+def adopt(suite: Path, case_files: Iterable[Path]) -> None:
+    """What these files name is also searched for in this suite's folder."""
+    _suites.update(dict.fromkeys(case_files, suite))
+
+
 def enter(file: Path) -> None:
     """From now on, `import x` finds the x beside this suite or case file, not another suite's."""
     folders = _folders(file)
@@ -60,9 +66,8 @@ def _is_file(name: str, where: Where) -> bool:
 
 
 def _folders(file: Path) -> list[str]:
-    folder = Path(os.path.abspath(file)).parent
-    suites = (each for each in (folder, *folder.parents) if any(each.glob("suite.y*ml")))
-    return list(dict.fromkeys(map(str, (folder, next(suites, folder)))))
+    files = (file, _suites.get(file, file))
+    return list(dict.fromkeys(os.path.abspath(each.parent) for each in files))
 
 
 def _names_in(folders: list[str]) -> set[str]:
@@ -89,7 +94,8 @@ def _loaded_from(name: str) -> str:
 
 
 def _is_installed(location: str) -> bool:
-    return not location or location.startswith(tuple(map(os.path.realpath, _INSTALLED)))
+    homes = (os.path.realpath(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib"))
+    return not location or any(Path(location).is_relative_to(home) for home in homes)
 
 
 def _switch(name: str) -> None:

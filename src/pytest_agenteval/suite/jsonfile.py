@@ -1,6 +1,5 @@
 """Reads JSON and JSON Lines, record by record, with the line that each starts on."""
 
-import io
 import json
 import re
 from collections import Counter
@@ -11,6 +10,7 @@ from typing import Any
 from pytest_agenteval.errors import Invalid, Problems, Where
 from pytest_agenteval.suite.limits import MAX_NESTING, MAX_PROBLEMS_PER_FILE
 from pytest_agenteval.suite.places import Place
+from pytest_agenteval.suite.text import lines_of
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _AFTER_ITEM = re.compile(r"[ \t\r\n]*([,\]]?)[ \t\r\n]*")
@@ -74,8 +74,7 @@ def json_items(text: str, file: Path) -> Iterator[tuple[Any, Place]]:
 
 
 def json_lines(text: str, file: Path, problems: Problems) -> Iterator[tuple[Any, Place]]:
-    # Not splitlines(), which also breaks at U+2028 inside a string.
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+    for number, line in enumerate(lines_of(text), 1):
         if line := line.lstrip("\ufeff").strip():  # files that were joined keep their marks
             try:
                 yield parse_json(line, file, number)
@@ -112,9 +111,11 @@ def _check_end(text: str, end: int, file: Path, first_line: int) -> None:
 def _not_json(error: json.JSONDecodeError, file: Path, first_line: int) -> Invalid:
     rest = error.doc[error.pos : error.pos + 200].lstrip()
     if not rest:
-        fix = "the text ends too early"
+        fix = "it is empty or ends too early, so complete it"
     elif rest.startswith(("//", "/*", "#")):
         fix = "remove the comment"
+    elif rest.startswith("```"):
+        fix = "remove the Markdown fence"
     elif error.msg == "Extra data":
         fix = "put several records in one [list], or each on its own line of a .jsonl file"
     elif rest.startswith(("]", "}", ",")):

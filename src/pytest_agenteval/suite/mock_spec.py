@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
+from pytest_agenteval.errors import Invalid
 from pytest_agenteval.suite.files import ENDINGS, read_data
 from pytest_agenteval.suite.spec import Spec, listed
 from pytest_agenteval.suite.text import beside
@@ -56,8 +57,10 @@ class MockConfig(Spec):
         for name, value in self.data.items():
             if isinstance(value, str) and value.lower().endswith(ENDINGS) and "://" not in value:
                 self._files[name] = beside(self.at(), value)
-                self.data[name] = read_data(self._files[name], self.at("data", name))
-        return iter(())
+                try:
+                    self.data[name] = read_data(self._files[name], self.at("data", name))
+                except Invalid as invalid:
+                    yield from invalid.problems
 
 
 class IntegrationSpec(Spec):

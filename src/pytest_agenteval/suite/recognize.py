@@ -5,7 +5,6 @@ from pathlib import Path
 
 from pytest_agenteval.errors import Invalid, Problems, Where
 from pytest_agenteval.suite.text import check_file, decode
-from pytest_agenteval.suite.yamlfile import parse_yaml
 
 _KEY = r"""["']?(agent|cases)["']?[ \t]*:"""
 _FIRST_KEY = re.compile(r"""^([ \t]*)[\w"'{]""", re.MULTILINE)
@@ -21,6 +20,8 @@ def is_suite(path: Path) -> bool:
         return True  # loading it says why
     first = _FIRST_KEY.search(looks)
     if first and first[0].endswith("{"):
+        from pytest_agenteval.suite.yamlfile import parse_yaml  # the usual layout is told without it
+
         try:
             data, _ = parse_yaml(decode(path, Where(path)), path, Problems())
         except Invalid:

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 from pytest_agenteval.errors import Where, did_you_mean
 from pytest_agenteval.records import Case
 from pytest_agenteval.suite.agent_spec import AgentSpec, HttpSpec, McpServer, ToolSpec, Variant
+from pytest_agenteval.suite.limits import MAX_REPEATS
 from pytest_agenteval.suite.mock_spec import IntegrationSpec, MockConfig, Raises, Rule
 from pytest_agenteval.suite.model_spec import Model, ModelOrText, Pricing, model_keys
 from pytest_agenteval.suite.spec import Spec, listed, problems_of
@@ -190,7 +191,7 @@ class SuiteSpec(Spec):
         default=False, description="Hosts that a mocked agent may reach, or true."
     )
     fixtures: Texts = Field(default=[], description="The pytest fixtures to set up, found in run.fixtures.")
-    repeats: int = Field(default=1, ge=1, description="Runs of each case on each candidate.")
+    repeats: int = Field(default=1, ge=1, le=MAX_REPEATS, description="Runs of each case on each candidate.")
     min_pass_rate: float = Field(
         default=1.0, ge=0, le=1, description="The share that must pass: 0.8 means 80%."
     )

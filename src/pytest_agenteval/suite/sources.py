@@ -2,20 +2,22 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pytest_agenteval.errors import Invalid, Problems, Where, short_path
+from pytest_agenteval.errors import Invalid, Problems, Where, did_you_mean, short_path
 from pytest_agenteval.suite.cases import make_case
 from pytest_agenteval.suite.cells import read_cell
 from pytest_agenteval.suite.columns import Layout, field_named, is_known
 from pytest_agenteval.suite.files import ENDINGS, TABLES, items_of, read_items
-from pytest_agenteval.suite.limits import MAX_CASES, MAX_PROBLEMS_PER_FILE
+from pytest_agenteval.suite.limits import MAX_CASES, MAX_PROBLEMS, MAX_PROBLEMS_PER_FILE
+from pytest_agenteval.suite.matching import pick
 from pytest_agenteval.suite.places import Place
-from pytest_agenteval.suite.schema import CaseFile, CaseSpec
-from pytest_agenteval.suite.spec import read_spec
+from pytest_agenteval.suite.schema import CaseFile, CaseKeys, CaseSpec
+from pytest_agenteval.suite.spec import keys_of, read_spec
 from pytest_agenteval.suite.tables import read_table
 from pytest_agenteval.suite.text import beside
 
@@ -49,13 +51,18 @@ def read_cases(entries: Any, place: Place, problems: Problems) -> list[CaseSpec]
     inline = 0
     for entry, at in _flat(entries, place):
         room = MAX_CASES - len(found.cases)
-        if isinstance(entry, str) or (isinstance(entry, dict) and entry.keys() & {"file", "columns"}):
+        if len(found.problems) >= MAX_PROBLEMS:
+            break
+        if _names_file(entry):
             wrong = Problems()
             source = read_spec(CaseFile, {"file": entry} if isinstance(entry, str) else entry, at, wrong)
             batch = _Batch(problems=wrong) if wrong else _from_source(source, room)
             found.cases += batch.cases
-            problems.extend(batch.problems)
-        elif not found.full:
+            found.problems += batch.problems
+        elif not room:
+            found.problems.append(f"{at}: the suite passes the limit of {MAX_CASES:,} cases; split it")
+            break
+        else:
             inline += 1
             found.add(entry, at, f"{place.file.stem}-{inline}")
     problems.extend(found.problems)
@@ -68,6 +75,12 @@ def read_cases(entries: Any, place: Place, problems: Problems) -> list[CaseSpec]
 def _flat(entries: Any, place: Place) -> Iterator[Item]:
     for entry, at in items_of(entries, place):
         yield from _flat(entry, at) if isinstance(entry, list) else [(entry, at)]
+
+
+def _names_file(entry: Any) -> bool:
+    if isinstance(entry, dict):  # `file` beside `id` or `input` is a case's mistyped `files`
+        return bool(entry.keys() & {"file", "columns"}) and not entry.keys() & {"id", "input"}
+    return isinstance(entry, str)
 
 
 def _repeated_ids(cases: list[CaseSpec]) -> Iterator[str]:
@@ -180,9 +193,25 @@ def _records(path: Path, source: CaseFile, room: int, problems: Problems) -> Ite
     items = _within_limits(read_items(path, source.at("file"), problems, source.encoding), source, room)
     if len(items) == 1 and isinstance(items[0][0], dict) and items[0][0].keys() == {"cases"}:
         items = _within_limits(items_of(items[0][0]["cases"], items[0][1].at("cases")), source, room)
-    if not source.columns or not items or not all(isinstance(record, dict) for record, _ in items):
-        yield from items
-        return
+    if not items or not all(isinstance(record, dict) for record, _ in items):
+        return iter(items)
+    if source.columns:
+        return _mapped(items, path, source)
+    first, place = items[0]
+    if first and not any(field_named(str(key)) for key in first):  # once, and not for each of its records
+        key = next(iter(first))
+        raise Invalid(
+            f'{place}: unknown key "{key}"{did_you_mean(str(key), keys_of(CaseKeys))} (for a file made for '
+            f'something else, give its "columns", as in {{file: {path.name}, columns: {{{key}: input}}}})'
+        )
+    return iter(items)
+
+
+def _mapped(items: list[Item], path: Path, source: CaseFile) -> Iterator[Item]:
+    for name in source.columns:
+        for record in (record for record, _ in items if "." in name and name not in record):
+            with suppress(LookupError):
+                record[name] = pick(record, name)
     keys = dict.fromkeys(key for record, _ in items for key in record)
     columns = {key: column for column, key in enumerate(keys)}
     layout = Layout([str(key) for key in keys], source, Where(path))

@@ -20,6 +20,7 @@ from pydantic.fields import FieldInfo
 
 from pytest_agenteval.errors import Problems, Where, did_you_mean
 from pytest_agenteval.suite.cells import DictCell, ListCell
+from pytest_agenteval.suite.limits import MAX_PROBLEMS_PER_FILE
 from pytest_agenteval.suite.places import Place
 
 _TEXTS = (str, str | None, list[str], list[str] | None, dict[str, str])
@@ -30,13 +31,13 @@ _WANTED = {
     "float_": "a number",
     "finite_number": "a finite number",
     "bool_": "true or false",
-    "list_type": "a list, as in [a, b]",
-    "dict_type": "a mapping, as in {{key: value}}",
-    "model_type": "a mapping, as in {{key: value}}",
+    "list_type": "a list",
+    "dict_type": "a mapping",
+    "model_type": "a mapping",
     "invalid_key": "a mapping with text as keys",
-    "greater_than_equal": "at least {ge:g}",
-    "greater_than": "more than {gt:g}",
-    "less_than_equal": "at most {le:g}",
+    "greater_than_equal": "at least {ge:,.15g}",
+    "greater_than": "more than {gt:,.15g}",
+    "less_than_equal": "at most {le:,.15g}",
     "literal_error": "{expected}",
 }
 
@@ -140,10 +141,12 @@ def keys_of(kind: type[Spec]) -> dict[str, FieldInfo]:
 
 def _known_keys(kind: type[Spec], data: dict[Any, Any], place: Place) -> tuple[dict[str, Any], list[str]]:
     keys = keys_of(kind)
-    given, wrong = {}, []
+    given = {}
+    wrong: list[str] = []
     for key, value in data.items():
         if key not in keys:
-            wrong.append(f'{place.at(key)}: unknown key "{key}"{did_you_mean(str(key), keys)}')
+            if len(wrong) < MAX_PROBLEMS_PER_FILE:
+                wrong.append(f'{place.at(key)}: unknown key "{key}"{did_you_mean(str(key), keys)}')
         elif keys[key].annotation in _TEXTS and value is not None:
             given[key] = _texts(value, place.at(key), keys[key].annotation in _TEXTS[:2])
         elif keys[key].annotation in _NUMBERS and isinstance(value, bool):
@@ -164,7 +167,7 @@ def _texts(value: Any, place: Place, single: bool) -> Any:
 def _explain(error: ValidationError, kind: type[Spec], data: dict[Any, Any], place: Place) -> Iterator[str]:
     wanted: dict[tuple[Any, ...], list[str]] = {}  # a value fails once for each of the types that it may have
     values = {}
-    for each in error.errors(include_url=False):
+    for each in error.errors(include_url=False)[:MAX_PROBLEMS_PER_FILE]:
         path, value = _follow(data, each["loc"])
         context = each.get("ctx", {})
         key = str(each["loc"][0])
@@ -178,13 +181,9 @@ def _explain(error: ValidationError, kind: type[Spec], data: dict[Any, Any], pla
             phrases = (phrase for sign, phrase in _WANTED.items() if each["type"].startswith(sign))
             wanted.setdefault(path, []).append(next(phrases, "something else").format_map(context))
             values[path] = value
-    for path, phrases_ in wanted.items():
+    for path, kinds in wanted.items():
         if not any(other[: len(path)] == path and other != path for other in wanted):
-            name = ".".join(map(str, path))
-            yield (
-                f'{place.at(*path)}: "{name}" must be {" or ".join(dict.fromkeys(phrases_))}, '
-                f"not {shown(values[path])}; {_fix(values[path], phrases_, keys_of(kind)[path[0]])}"
-            )
+            yield f"{place.at(*path)}: {_mismatch(path, values[path], kinds, keys_of(kind)[path[0]])}"
 
 
 def _follow(value: Any, steps: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:
@@ -199,8 +198,12 @@ def _follow(value: Any, steps: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:
     return tuple(path), value
 
 
-def _fix(value: Any, wanted: list[str], key: FieldInfo) -> str:
-    if "text" in wanted and isinstance(value, dict | list):
-        return 'put text that starts with { or [, or holds ": ", in quotes'
-    description = key.description or "correct it"
-    return description[0].lower() + description[1:].removesuffix(".")
+def _mismatch(path: tuple[Any, ...], value: Any, kinds: list[str], key: FieldInfo) -> str:
+    name = f'"{path[0]}"' if len(path) == 1 else f'each entry of "{path[0]}"'
+    wanted = " or ".join(dict.fromkeys(kinds))
+    # Text in the place of a list or mapping may be a header or a URL, with its secret.
+    found = "text" if isinstance(value, str) and {"a list", "a mapping"} & set(kinds) else shown(value)
+    fix = key.description
+    if "text" in kinds and isinstance(value, dict | list):
+        fix = 'Put text that starts with { or [, or holds ": ", in quotes.'
+    return f"{name} must be {wanted}, not {found}. {fix}"

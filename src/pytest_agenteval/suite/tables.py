@@ -1,7 +1,6 @@
 """Reads a CSV, TSV or XLSX file as a header and rows of text."""
 
 import csv
-import io
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import NamedTuple
 
 from pytest_agenteval.errors import Invalid, Problems, Where
 from pytest_agenteval.suite.limits import MAX_COLUMNS, MAX_FILE_BYTES, MAX_PROBLEMS_PER_FILE
-from pytest_agenteval.suite.text import decode
+from pytest_agenteval.suite.text import decode, lines_of
 
 Row = tuple[int, list[str]]  # the line that it starts on, and its cells
 Knows = Callable[[str], bool]  # whether this is the name of a column that the reader expects
@@ -61,25 +60,29 @@ def _filled(cells: list[str]) -> int:
 
 
 def _find_header(top: list[Row], knows: Knows) -> _Header:
-    """The first row, unless a wider one below has more known names, or has only titles above it."""
+    """The first row, unless what stands above a later one is plainly no part of the table."""
     best = _Header(0, 0, 0)
-    widest_above, only_titles = 0, True
-    for position, (line, cells) in enumerate(top):
-        comment = cells[0].startswith("# ") and not any(map(knows, cells[1:MAX_COLUMNS]))
-        width = _filled(cells)
+    widths = [_filled(cells) for _, cells in top]
+    above: list[int] = []  # the widths of the rows so far, but for comments
+    for position, (_, cells) in enumerate(top):
+        width, below = widths[position], widths[position + 1 :]
         known = sum(map(knows, cells[:MAX_COLUMNS]))
-        after_gap = position > 0 and line > top[position - 1][0] + 1
-        below = [_filled(cells) for _, cells in top[position + 1 :]]
-        heads_a_table = bool(below) and 2 * sum(count > 1 for count in below) >= len(below)
-        if position == 0 or (
-            (known > best.known and (width > widest_above or after_gap))
-            or (not best.known and width > widest_above and heads_a_table and only_titles and not comment)
-        ):
+        comment = cells[0].startswith("# ") and not known
+        only_titles = not best.known and max(above, default=1) == 1
+        if known > best.known:
+            is_header = width > max(above, default=0) or (only_titles and known == width)
+        else:  # by its shape alone; the header that pandas writes for one column is no title
+            starts_table = width > 1 and 0 < len(below) <= 2 * sum(count > 1 for count in below)
+            is_header = only_titles and starts_table and not comment and _indent(cells) >= _indent(top[0][1])
+        if position == 0 or is_header:
             best = _Header(known, width, position)
         if not comment:
-            widest_above = max(widest_above, width)
-            only_titles = only_titles and width == 1
+            above.append(width)
     return best
+
+
+def _indent(cells: list[str]) -> int:
+    return next(column for column, cell in enumerate(cells) if cell.strip())
 
 
 def _csv_rows(text: str, path: Path, knows: Knows) -> Iterator[Row]:
@@ -103,8 +106,7 @@ def _is_spaced(rows: list[list[str]]) -> bool:
 
 
 def _split(text: str, path: Path, separator: str, strict: bool = True, spaced: bool = False) -> Iterator[Row]:
-    lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=separator, strict=strict, skipinitialspace=spaced)
+    reader = csv.reader(lines_of(text), delimiter=separator, strict=strict, skipinitialspace=spaced)
     line = 1
     usual_limit = csv.field_size_limit(MAX_FILE_BYTES)  # one setting for the whole process
     try:

@@ -2,10 +2,14 @@
 
 import codecs
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_agenteval.errors import Invalid, Where, did_you_mean, short_path
 from pytest_agenteval.suite.limits import MAX_FILE_BYTES, MB
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 def beside(where: Where, name: str | Path) -> Path:
@@ -44,6 +48,11 @@ def decode(path: Path, where: Where, encoding: str = "utf-8") -> str:
     if "\0" in text[:4]:  # UTF-16 without its mark passes for UTF-8
         raise _wrong_encoding(Where(path, 1), encoding, content)
     return text
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """With their endings. Unlike splitlines(), it makes no copy of it all, and does not break at U+2028."""
+    return (line[0] for line in _LINE.finditer(text))
 
 
 def _wrong_encoding(where: Where, encoding: str, content: bytes) -> Invalid:

@@ -6,18 +6,20 @@ import io
 import re
 import warnings
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 import openpyxl
+from openpyxl.utils import column_index_from_string
 
 from pytest_agenteval.errors import Invalid, Problems, Where, did_you_mean
 from pytest_agenteval.suite.limits import MAX_FILE_BYTES, MAX_PROBLEMS_PER_FILE, MB
 from pytest_agenteval.suite.text import check_file
 
 _PADDED = re.compile(r"0{2,}|0\.0+")  # the formats that show 501 as 00501, and 1.1 as 1.10
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})([0-9]{1,7}):[A-Z]+([0-9]{1,7})"')
 _LAST_ROW = 1_048_576
 
 
@@ -26,7 +28,7 @@ class Workbook:
         check_file(path, where)
         self.path = path
         self.where = where
-        self.formulas = self._open(results=False)
+        self.formulas: Any = self._open(results=False)
         sheets = self.formulas.worksheets
         self.visible_sheets = [sheet.title for sheet in sheets if sheet.sheet_state == "visible"]
 
@@ -41,19 +43,39 @@ class Workbook:
             hint = did_you_mean(name, self.formulas.sheetnames)
             raise Invalid(f'{self.where}: {self.path.name} has no sheet "{name}"{hint}')
         results = None  # read only from the first formula on, since that doubles the time
+        merged = self._merged(name)
+        carried: dict[int, tuple[int, str]] = {}  # by column: a merged cell's last row, and its text
         for number, cells in self._cells(self.formulas, name):
             formulas = [cell.data_type == "f" for cell in cells]
             if any(formulas):
                 results = results or self._cells(self.results, name)
                 cells = next(row for at, row in results if at == number)
-            for cell, formula in zip(cells, formulas or repeat(False), strict=False):
+            for cell, formula in zip(cells, formulas, strict=False):
                 if cause := _unreadable(cell, formula):
                     problems.append(f"{Where(self.path, number)}: cell {cell.coordinate} {cause}")
             if len(problems) >= MAX_PROBLEMS_PER_FILE:
                 return
             texts = [_text(cell) for cell in cells]
             if "".join(texts).strip():
+                carried = {column: each for column, each in carried.items() if each[0] >= number}
+                for column, (_, text) in carried.items():
+                    texts += [""] * (column + 1 - len(texts))
+                    texts[column] = text
+                starting = (each for each in merged.get(number, ()) if each[0] < len(texts))
+                carried |= {column: (last, texts[column]) for column, last in starting}
                 yield number, texts
+
+    def _merged(self, name: str) -> dict[int, list[tuple[int, int]]]:
+        """The column and last row of each merged cell, by its first row. It holds for all of those rows."""
+        try:
+            with self.formulas[name]._get_source() as sheet:  # read-only mode has no public way to them
+                ranges = _MERGED.findall(sheet.read())
+        except Exception as error:
+            raise self._damaged(error) from None
+        merged = defaultdict(list)
+        for column, first, last in ranges:
+            merged[int(first)].append((column_index_from_string(column.decode()) - 1, int(last)))
+        return merged
 
     def _cells(self, book: Any, name: str) -> Iterator[tuple[int, Any]]:
         try:

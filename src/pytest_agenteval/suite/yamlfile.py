@@ -58,6 +58,7 @@ class _Open:
     inside: dict[Any, Place]
     anchor: str | None
     size_before: int
+    braces: bool = False
     height: int = 1
     key: Any = _NO_KEY
     key_line: int | None = None
@@ -69,7 +70,7 @@ def parse_yaml(text: str, file: Path, problems: Problems) -> tuple[Any, Place]:
     try:
         documents, places = _Builder(file, problems).build(parser(text))
     except yaml.MarkedYAMLError as error:
-        raise Invalid(_explain(error, file)) from None
+        raise Invalid(_explain(error, text, file)) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
         raise Invalid(
@@ -81,12 +82,15 @@ def parse_yaml(text: str, file: Path, problems: Problems) -> tuple[Any, Place]:
     return filled[0] if filled else (None, Place(file, 1))
 
 
-def _explain(error: yaml.MarkedYAMLError, file: Path) -> str:
+def _explain(error: yaml.MarkedYAMLError, text: str, file: Path) -> str:
     # PyYAML's own message quotes the line, which may hold a key.
     line = error.problem_mark.line + 1 if error.problem_mark else None
     began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
     fixes = (fix for sign, fix in _FIXES.items() if sign in str(error.problem))
     fix = next(fixes, "check the indentation, and put text with special characters in quotes")
+    if odd := re.search(r"^ *\xa0|^[ -]*\w+:\xa0|^```", text, re.MULTILINE):
+        what = "Markdown fence" if "`" in odd[0] else "no-break space"
+        fix = f"remove the {what} on line {text.count(chr(10), 0, odd.start()) + 1}"
     return f"{Where(file, line)}: not valid YAML: {error.problem}{began}; {fix}"
 
 
@@ -126,9 +130,8 @@ class _Builder:
         if event.tag:
             self.check_tag(event.tag, place)
         if event.tag not in _TEXT_TAGS if event.tag else not event.style:
-            is_merge = text == "<<" and self.stack[-1].key is _NO_KEY and type(self.stack[-1].value) is dict
-            value = _MERGE if is_merge else _plain_scalar(text)
-            if value is not text:
+            value = _plain_scalar(text)
+            if value is not text or text == "<<":
                 place.typed = text
         size = 1 + len(text) // _CHARACTERS_PER_VALUE
         self.size += size
@@ -156,7 +159,7 @@ class _Builder:
             self.check_tag(event.tag, place)
         self.reach(1, place)
         value: Any = {} if type(event) is yaml.MappingStartEvent else []
-        self.stack.append(_Open(value, place, inside, event.anchor, self.size))
+        self.stack.append(_Open(value, place, inside, event.anchor, self.size, bool(event.flow_style)))
         self.size += 1
 
     def close(self, event: Any) -> None:
@@ -189,17 +192,27 @@ class _Builder:
         elif parent.key is _NO_KEY:
             if place.inside is not None:
                 raise Invalid(f"{place}: a list or mapping is used as a key; quote text that starts with {{")
-            parent.key, parent.key_line = value, place.line
+            parent.key, parent.key_line = _MERGE if place.typed == "<<" else value, place.line
         else:
             key, parent.key = parent.key, _NO_KEY
             place.line = parent.key_line
-            if key not in parent.inside:
-                parent.value[key], parent.inside[key] = value, place
-            elif len(self.problems) < MAX_PROBLEMS_PER_FILE:
-                self.problems.append(
+            if key in parent.inside:
+                self.report(
                     f'{place}: the key "{"<<" if key is _MERGE else key}" is repeated '
                     f"(first on line {parent.inside[key].line}); join the two, or remove one"
                 )
+            elif value is None and parent.braces and not place.typed:
+                # `{text: Hello, world}` would quietly lose half of its text.
+                self.report(
+                    f'{place}: inside braces, "{str(key).partition(":")[0]}" is read as a key with no value; '
+                    "quote text that holds a comma or braces, and put a space after each colon"
+                )
+            else:
+                parent.value[key], parent.inside[key] = value, place
+
+    def report(self, problem: str) -> None:
+        if len(self.problems) < MAX_PROBLEMS_PER_FILE:
+            self.problems.append(problem)
 
     def check_tag(self, tag: str, place: Place) -> None:
         if tag not in _TAGS:
