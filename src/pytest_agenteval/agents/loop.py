@@ -165,7 +165,8 @@ class Dialogue:
                 await self._use_tool(step)
 
         if len(steps) in (1, len(in_order)):
-            return await one_by_one(steps)
+            await one_by_one(steps)
+            return
         others = [self._use_tool(step) for step in steps if not any(step is each for each in in_order)]
         for error in await asyncio.gather(one_by_one(in_order), *others, return_exceptions=True):
             if error:
