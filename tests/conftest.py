@@ -1,3 +1,7 @@
+import shutil
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -35,3 +39,27 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are absent")
     return folder
+
+
+@pytest.fixture
+def socket_worker(project, tmp_path_factory):
+    """Starts a stand-in for another machine, with its own copy of the project, and gives its --tx."""
+    servers = []
+
+    def start():
+        root = tmp_path_factory.mktemp("machine") / "project"
+        shutil.copytree(project.root, root)
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            address = f"127.0.0.1:{probe.getsockname()[1]}"
+        command = [sys.executable, "-u", "-m", "execnet.script.socketserver", address]
+        servers.append(subprocess.Popen(command, cwd=root, env=project.env, stdout=subprocess.PIPE))
+        servers[-1].stdout.readline()  # it is listening
+        start.roots.append(root)
+        return f"socket={address}//chdir={root}"
+
+    start.roots = []
+    yield start
+    for server in servers:
+        server.kill()
+        server.communicate()

@@ -1,6 +1,7 @@
 """A stand-in model provider on loopback, which speaks OpenAI's and Anthropic's wire formats."""
 
 import asyncio
+import contextlib
 import inspect
 import json
 import threading
@@ -93,6 +94,20 @@ class Provider:
         finally:
             self.in_flight -= 1
 
+    def once_in_flight(self, count, answer):
+        """An `answer` that holds all replies back until `count` requests are in flight, or 30 s have passed."""
+        full = asyncio.Event()
+
+        async def held(request):
+            if self.in_flight >= count:
+                full.set()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(full.wait(), 30)
+            full.set()
+            return answer(request)
+
+        return held
+
     def bill(self, request, reply):
         reply = reply if isinstance(reply, Reply) else Reply(reply)
         self.billed.append(reply.tokens)
@@ -131,3 +146,20 @@ def _anthropic(request, reply):
     if reply.tokens:
         body["usage"] = {"input_tokens": reply.tokens[0], "output_tokens": reply.tokens[1]}
     return body
+
+
+# $1 a million input tokens and $2 a million output tokens, so that sums can be done by hand.
+PRICED = {
+    "provider": "OpenAI",
+    "model": "standin",
+    "pricing": {"input_per_million": 1, "output_per_million": 2},
+}
+ECHO_AGENT = {"system_prompt": "Answer.", "prompt": "{text}"}
+
+
+def numbered_cases(count, **fields):
+    return [{"id": f"c{n}", "input": {"text": f"question {n}."}, **fields} for n in range(count)]
+
+
+def billed_usd(provider):
+    return sum(sent + 2 * made for sent, made in provider.billed) / 1e6
