@@ -77,6 +77,7 @@ def _candidates(summary: Summary) -> Iterator[str]:
     yield _table(table)
     if summary.ranking:
         yield inline(summary.ranking.text)
+    yield from map(inline, sections.metric_notes(summary))
     yield "### Legend"
     legend = [
         f"{row[0]}: {text}" for row in table for term, text in _LEGEND.items() if row[0].startswith(term)
@@ -87,7 +88,7 @@ def _candidates(summary: Summary) -> Iterator[str]:
         for info in summary.metrics
         if info.listed and info.description
     ]
-    yield _bullets([*legend, *sections.metric_notes(summary)])
+    yield _bullets(legend)
 
 
 def _confusions(summary: Summary) -> Iterator[str]:

@@ -18,6 +18,13 @@ Table = list[list[str]]  # the first row is the header
 
 LARGEST_MATRIX = 10  # labels; a larger one is left to confusion.csv and report.html
 
+_UNEVENTFUL = {
+    "execution_succeeded": "100%",
+    "failure_code": "none",
+    "attempts": "1",
+    "first_attempt_success": "100%",
+}
+
 
 def verdict_word(summary: Summary) -> str:
     return {"pass": "PASS", "fail": "FAIL", None: "NO VERDICT"}[summary.verdict]
@@ -60,7 +67,8 @@ def candidates_table(summary: Summary, candidates: list[CandidateSummary]) -> Ta
         add("flaky cases", lambda each: percent(each.flaky_rate))
         add(f"pass^{k} (all pass)", lambda each: percent(each.pass_all_k.get(str(k))))
         add(f"pass@{k} (any passes)", lambda each: percent(each.pass_any_k.get(str(k))))
-    return rows + [_metric_row(info, candidates) for info in shown_metrics(summary)]
+    metrics = [info for info in shown_metrics(summary) if not _uneventful(info, summary)]
+    return rows + [_metric_row(info, candidates) for info in metrics]
 
 
 def shown_metrics(summary: Summary) -> list[MetricInfo]:
@@ -73,6 +81,14 @@ def shown_metrics(summary: Summary) -> list[MetricInfo]:
         return any(values) if info.name.endswith("_usd") else any(value is not None for value in values)
 
     return list(filter(shown, summary.metrics))
+
+
+def _uneventful(info: MetricInfo, summary: Summary) -> bool:
+    """Nobody asked for it, and it says only that nothing went wrong: worth a few words, not a row."""
+    if info.listed or info.decides or info.name not in _UNEVENTFUL:
+        return False
+    every = (candidate.metrics[info.name] for candidate in summary.candidates)
+    return all(not each.scored or each.value in (1, {"none": each.scored}) for each in every)
 
 
 def _metric_row(info: MetricInfo, candidates: list[CandidateSummary]) -> list[str]:
@@ -90,6 +106,8 @@ def _metric_row(info: MetricInfo, candidates: list[CandidateSummary]) -> list[st
 
 
 def metric_notes(summary: Summary) -> Iterator[str]:
+    if quiet := [info.name for info in shown_metrics(summary) if _uneventful(info, summary)]:
+        yield "Wherever measured: " + ", ".join(f"{name} {_UNEVENTFUL[name]}" for name in quiet) + "."
     yield "An aggregate covers all of a candidate's runs, unless it says how many."
     if not any(info.decides for info in summary.metrics):
         yield "No metric decides anything: a run passes whenever the agent answers."

@@ -123,6 +123,8 @@ def _pair(
             # An agent that crashes on the hard cases has a fine average on the rest.
             if change.change == "better" and after.scored * old.made < before.scored * new.made:
                 change.change = None
+            if info.type == "duration_s" and _within_jitter(before, after):
+                change.change = None
     return diff, pairs
 
 
@@ -161,6 +163,13 @@ def _change(before: Aggregate, after: Aggregate, direction: str | None) -> Metri
     else:
         change.change = "better" if (after.value > before.value) == (direction == "higher") else "worse"
     return change
+
+
+def _within_jitter(before: Aggregate, after: Aggregate) -> bool:
+    """Timings never repeat, and a tenth of a second or a fifth of the time is no news."""
+    if isinstance(before.value, float | int) and isinstance(after.value, float | int):
+        return math.isclose(before.value, after.value, rel_tol=0.2, abs_tol=0.1)
+    return False
 
 
 def _conclude(diff: CandidateDiff, pairs: Counter[Pair], test: Test, tests: int) -> None:

@@ -136,6 +136,8 @@ def _point_latest(results_dir: Path) -> None:
         pointed = newest
         # A copied results folder may hold a real folder of this name, which is not ours to delete.
         with suppress(OSError), _whole_or_absent(f"{results_dir}/latest") as draft:
+            if os.name == "nt":  # there, nothing can be renamed over a link to a folder
+                (results_dir / "latest").unlink(missing_ok=True)
             try:
                 os.symlink(newest, draft, target_is_directory=True)
             except OSError:

@@ -62,7 +62,7 @@ def summarize(
     _add_metrics(summary, made)
     _add_spending(summary, runs)
 
-    unswapped = [name for name, own in made.items() if own and all(run.unswapped for run in own)]
+    unswapped = [name for name, own in made.items() if _never_swapped(own)]
     if not unswapped and plan.mode != "replay":
         summary.ranking = rank(summary.candidates)
     if comparison:
@@ -74,6 +74,12 @@ def summarize(
     summary.warnings += _caveats(summary, made)
     summary.verdict, summary.exit_code, summary.reason = decide(summary, unswapped, comparison)
     return summary
+
+
+def _never_swapped(made: list[Run]) -> bool:
+    # A run that was lost with its worker knows nothing of the swap, and must not vouch for it.
+    telling = [run for run in made if run.status != "error"] or made
+    return bool(telling) and all(run.unswapped for run in telling)
 
 
 def _as_measured(info: MetricInfo, runs: list[Run]) -> MetricInfo:
