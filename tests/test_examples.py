@@ -111,6 +111,24 @@ def test_the_chat_is_judged_on_its_last_answer(project, provider):
     assert "Full English" not in project.by_case("meal_chat")["changes-mind"]["output"]
 
 
+def test_the_simulated_chat_has_a_user_and_a_judge(project, provider):
+    def everyone(request):
+        if request.model == "gpt-4o-mini":
+            if last(request)["role"] == "tool":
+                return last(request)["content"]
+            return call("search_recipes", calories=2100, vegan=False, allergies=["gluten", "dairy"])
+        if "score" in json.dumps(request.body["response_format"]):
+            return json.dumps({"reason": "The meals are safe.", "score": 1})
+        return json.dumps({"message": "2100 kcal, no gluten, no dairy.", "status": "done"})
+
+    provider.answer = everyone
+
+    assert project.pytest("evals/meal_chat/simulated.yaml").code == 0
+
+    assert statuses(project, "meal_chat") == {"says-little": "passed"}
+    assert project.rows(folder="meal_chat")[0]["goal_reached.reasoning"] == "The meals are safe."
+
+
 @pytest.mark.parametrize(("lie", "status"), [(None, "passed"), ("Your order is ORD-1.", "failed")])
 def test_the_order_taker_must_not_hide_a_failing_shop(project, provider, lie, status):
     def assistant(request):

@@ -40,8 +40,8 @@ def serve() -> Iterator[str]:
     }
     command = [sys.executable, HERE / "keeper.py", download.llama_server(), "--jinja", "--no-ui"]
     command += [str(word) for option in options.items() for word in option]
-    # Threads that spin while they wait for each other make a busy machine many times slower.
-    env = {"OMP_WAIT_POLICY": "passive", **os.environ}
+    # Its threads wait for each other, so taking every core is many times slower on a busy machine.
+    env = {"LLAMA_ARG_THREADS": str(max(1, (os.cpu_count() or 1) // 2)), **os.environ}
     # Leaving the block closes the keeper's input and waits for it. Its own session keeps Ctrl-C from it.
     with (
         tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log,

@@ -8,8 +8,8 @@ models:
     api_base: ${LOCAL_MODEL_URL}  # set by the local_model fixture
     params: {temperature: 0, max_tokens: 80}
     pricing: {input_per_million: 0, output_per_million: 0}
-    max_concurrent: 1
 fixtures: [local_model]
+parallel: 1  # the local model answers one request at a time
 min_pass_rate: 0  # report only: a model this small fails some cases
 budget_usd: 0.10  # for when --model names a paid one
 
