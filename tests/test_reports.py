@@ -277,3 +277,27 @@ def test_a_failed_conversation_shows_its_end_and_last_turns_and_links_its_transc
     ]
     assert sorted(order, key=transcript.text.index) == order
     assert (project.latest() / "transcripts" / transcript.links[0]).is_file()
+
+
+def test_a_reply_that_was_lost_is_reported_beside_the_total(project, provider):
+    def answer(request):
+        if len(provider.requests) == 1:
+            request.raw.transport.abort()
+        return "ok"
+
+    provider.answer = answer
+    model_suite(project, 1)
+    outcome = run(project)
+    assert (outcome.code, project.summary()["lost_calls"]) == (0, 1)
+    assert "Spent at least $0.02" in outcome.out
+    assert "1 model call got no whole reply" in project.read("report.md")
+
+
+def test_replayed_runs_get_a_diff_but_no_test(project, provider):
+    model_suite(project, 8, min_pass_rate=0)
+    run(project)
+    model_suite(project, 8, min_pass_rate=0, metrics=[{"type": "contains", "params": {"value": "never"}}])
+    outcome = run(project, "--eval-replay=latest", "--eval-baseline=latest", "--eval-max-drop=0.5")
+    (diff,) = project.summary()["baseline"]["candidates"]
+    assert (outcome.code, diff["after"], diff["p_value"], diff["verdict"]) == (1, 0, None, None)
+    assert "What it takes to pass has changed since the baseline: contains" in outcome.out

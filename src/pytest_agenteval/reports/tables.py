@@ -14,7 +14,7 @@ from pytest_agenteval.results.causes import causes, explain
 from pytest_agenteval.results.figures import Summary
 from pytest_agenteval.results.lightening import was_cut
 from pytest_agenteval.results.store import Folder, run_file
-from pytest_agenteval.results.wording import as_text
+from pytest_agenteval.templates import as_text
 
 LONGEST_CELL = 32_000  # a spreadsheet's cell holds 32,767 characters
 

@@ -9,7 +9,7 @@ from pytest_agenteval.records import Measurement, MetricInfo, Run
 from pytest_agenteval.results.confusion import MOST_LABELS, Answers, cross
 from pytest_agenteval.results.figures import OTHER, Aggregate, Confusion
 from pytest_agenteval.results.stats import percentile
-from pytest_agenteval.results.wording import as_text
+from pytest_agenteval.templates import as_text
 
 MOST_IN_DISTRIBUTION = 100
 

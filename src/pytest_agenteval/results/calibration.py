@@ -11,7 +11,8 @@ from pytest_agenteval.results.confusion import MOST_LABELS, cross
 from pytest_agenteval.results.figures import Confusion
 from pytest_agenteval.results.stats import wilson
 from pytest_agenteval.results.store import Folder
-from pytest_agenteval.results.wording import as_text, count
+from pytest_agenteval.results.wording import count
+from pytest_agenteval.templates import as_text
 
 MOST_PROBLEMS = 20
 

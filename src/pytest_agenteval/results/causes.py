@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 from pytest_agenteval.records import Measurement, Run
 from pytest_agenteval.redaction import redact
 from pytest_agenteval.results.figures import Group
-from pytest_agenteval.results.wording import as_text, brief
+from pytest_agenteval.results.wording import brief
+from pytest_agenteval.templates import as_text
 
 MOST_GROUPS = 50
 MOST_EXAMPLES = 10

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pytest_agenteval.records import Case, Measurement, Run, Trace
-from pytest_agenteval.results.wording import as_text
+from pytest_agenteval.templates import as_text
 
 LONGEST_KEPT = 1000  # characters of one value
 

@@ -1,9 +1,10 @@
 """Figures and values as people read them, the same in every report."""
 
-import json
 from collections.abc import Collection
 from itertools import islice
 from typing import Any
+
+from pytest_agenteval.templates import as_text
 
 
 def percent(rate: float | None) -> str:
@@ -49,11 +50,6 @@ def count(n: int, noun: str) -> str:
 def some(names: Collection[str], limit: int = 10) -> str:
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(brief(name, 60) for name in islice(names, limit)) + more
-
-
-def as_text(value: Any) -> str:
-    """Text as it is, and anything else as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def brief(value: Any, limit: int = 300) -> str:
