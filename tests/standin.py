@@ -108,6 +108,18 @@ class Provider:
 
         return held
 
+    async def break_off(self, request, how):
+        """Fail a request by a `stall`, a `dropped` connection or `half` a reply."""
+        response = web.StreamResponse(headers={"Content-Type": "application/json", "Content-Length": "500"})
+        while how == "stall" and request.raw.transport:
+            await asyncio.sleep(0.2)
+        if how == "half":
+            await response.prepare(request.raw)
+            await response.write(b'{"choices": [{"message": {"content": "o')
+        if request.raw.transport:
+            request.raw.transport.close()
+        return response
+
     def bill(self, request, reply):
         reply = reply if isinstance(reply, Reply) else Reply(reply)
         self.billed.append(reply.tokens)

@@ -97,7 +97,7 @@ def test_calls_of_a_run_that_times_out_are_counted(project, provider):
     assert project.summary()["spent_usd"] == pytest.approx(2 * 20e-6)
 
 
-calls = st.tuples(st.integers(1, 10), st.integers(0, 30), st.integers(0, 5))  # cost, margin, delay
+calls = st.tuples(st.integers(1, 10), st.integers(0, 30), st.integers(0, 5), st.booleans())
 
 
 @given(st.lists(st.lists(calls, min_size=1, max_size=5), min_size=1, max_size=40), st.integers(0, 400))
@@ -106,8 +106,8 @@ def test_any_mix_of_calls_passes_the_limit_by_one_call_at_most(runs, limit):
 
     async def run(id, planned):
         try:
-            for n, (cost, margin, delay) in enumerate(planned):
-                await budget.reserve(f"{id}:{n}", id, cost + margin)
+            for n, (cost, margin, delay, urgent) in enumerate(planned):
+                await budget.reserve(f"{id}:{n}", id, cost + margin, urgent=urgent)
                 billed.append(cost)
                 for _ in range(delay):
                     await asyncio.sleep(0)

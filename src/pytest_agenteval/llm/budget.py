@@ -27,6 +27,7 @@ class _Request:
     number: int
     worst: float = field(compare=False)
     call_id: str = field(compare=False)
+    urgent: bool = field(compare=False)
     granted: asyncio.Future[None] = field(compare=False)
 
 
@@ -49,8 +50,11 @@ class Budget:
         self._waiting: list[_Request] = []
         self._watchdog: asyncio.TimerHandle | None = None
 
-    async def reserve(self, call_id: str, run_id: str | None, worst: float) -> None:
-        """Wait until this call may be sent, or raise Refused. Follow with `settle`, also when cancelled."""
+    async def reserve(self, call_id: str, run_id: str | None, worst: float, *, urgent: bool = False) -> None:
+        """Wait until this call may be sent, or raise Refused. Follow with `settle`, also when cancelled.
+
+        An `urgent` call blocks the loop that other runs need, so it cannot wait for them.
+        """
         if self.closed:
             raise Refused(self.closed)
         if self.limit == math.inf or worst == 0:
@@ -59,8 +63,8 @@ class Budget:
         if run_id is not None and run_id not in self._runs:
             self._runs[run_id] = (number, 0.0)
             self._ages.append(number)
-        age = -1 if run_id is None else self._runs[run_id][0]
-        request = _Request(age, number, worst, call_id, asyncio.get_running_loop().create_future())
+        age = -1 if run_id is None or urgent else self._runs[run_id][0]
+        request = _Request(age, number, worst, call_id, urgent, asyncio.get_running_loop().create_future())
         heapq.heappush(self._waiting, request)
         self._grant()
         await request.granted
@@ -128,6 +132,10 @@ class Budget:
             return True
         if left <= 0:
             return False
+        if (
+            request.urgent and left > self._reserved_usd
+        ):  # the others fit, so only this one can pass the limit
+            return True
         if bisect.bisect_left(self._ages, request.age) < self._affordable_runs(left) and (
             room >= 0 or not self._reserved
         ):

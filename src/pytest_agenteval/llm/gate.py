@@ -49,9 +49,10 @@ class Call:
         host: str = "",
         key_hint: str = "",
         embedding: bool = False,
+        urgent: bool = False,
     ) -> None:
         """`request` is in chat format. `host` is the base URL, without secrets; `key_hint` the key's variable."""
-        self._live, self._model = live, model
+        self._live, self._model, self._urgent = live, model, urgent
         self._host, self._key_hint = host or model.provider, key_hint
         self._name = f"{model.provider}/{model.model}"
         self._queue = queue_at(host, model.model)
@@ -61,9 +62,12 @@ class Call:
         self._tries = self._throttled_tries = 0
         self._agents = int(role == "agent")  # only its own calls keep the agent's clock going
         self._earlier_fault = live.fault
-        self.step = ModelCall(
-            role=role, model=model.model, request=without_attachments(request), embedding=embedding
+        kept = (
+            request | {"messages": without_attachments(request["messages"])}
+            if "messages" in request
+            else request
         )
+        self.step = ModelCall(role=role, model=model.model, request=kept, embedding=embedding)
         bounded = self.step.request | ({"max_tokens": 1} if embedding else {})
         self._worst = prices.worst_cost_usd(model, bounded) if live.budgeted else 0.0
 
@@ -97,6 +101,7 @@ class Call:
                         "model": self._name,
                         "max_concurrent": self._model.max_concurrent,
                         "worst_usd": self._worst,
+                        "urgent": self._urgent,
                     }
                 )
         except BaseException:

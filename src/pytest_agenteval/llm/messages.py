@@ -95,8 +95,10 @@ def usage_from_chat(usage: dict[str, Any] | None, service_tier: str | None = Non
 
 
 def without_attachments(value: Any) -> Any:
-    """A copy of a request for the trace, with a digest in place of each inlined file."""
+    """Messages for the trace, with a digest in place of each inlined file."""
     if isinstance(value, dict):
+        if "role" in value and not isinstance(value.get("content"), list):  # no parts, so no files
+            return dict(value)
         return {key: without_attachments(item) for key, item in value.items()}
     if isinstance(value, list):
         return [without_attachments(item) for item in value]

@@ -22,6 +22,7 @@ class Ask(TypedDict):
     model: str
     max_concurrent: int | None
     worst_usd: float | None
+    urgent: bool
 
 
 @dataclass
@@ -51,7 +52,7 @@ class Permits:
                 exhausted=True,
             )
         try:
-            await budget.reserve(ask["call_id"], ask["run_id"], ask["worst_usd"] or 0.0)
+            await budget.reserve(ask["call_id"], ask["run_id"], ask["worst_usd"] or 0.0, urgent=ask["urgent"])
             await limiter.acquire(ask["call_id"])
         except Refused as refused:
             return "refused", str(refused)

@@ -126,7 +126,7 @@ class Evaluation:
         elif budget.slowed:
             self.notes.append(
                 "The budget limited how many calls were in flight, since each reserves its worst case. "
-                "`max_tokens` in the model's `params`, or a higher budget, lifts that."
+                "A lower `max_tokens` in the model's `params`, or a higher budget, lifts that."
             )
         ending = Ending(
             status=status,
