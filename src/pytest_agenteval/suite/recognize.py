@@ -7,7 +7,7 @@ from pytest_agenteval.errors import Invalid, Problems, Where
 from pytest_agenteval.suite.text import check_file, decode
 
 _KEY = r"""["']?(agent|cases)["']?[ \t]*:"""
-_FIRST_KEY = re.compile(r"""^([ \t]*)[\w"'{]""", re.MULTILINE)
+_FIRST_KEY = re.compile(r"""^([ \t]*)([\w"'{[]|- )""", re.MULTILINE)
 
 
 def is_suite(path: Path) -> bool:
@@ -27,4 +27,6 @@ def is_suite(path: Path) -> bool:
         except Invalid:
             return bool(re.search(rf"[{{,]\s*{_KEY}", looks))
         return isinstance(data, dict) and bool(data.keys() & {"agent", "cases"})
-    return bool(first and re.search(f"^({first[1]})?{_KEY}", looks, re.MULTILINE))
+    return bool(
+        first and first[2] not in ("[", "- ") and re.search(f"^({first[1]})?{_KEY}", looks, re.MULTILINE)
+    )

@@ -27,9 +27,15 @@ class Table:
 
 
 class _Header(NamedTuple):
-    known: int
-    width: int
-    position: int
+    known: int = 0
+    width: int = 0
+    position: int = 0
+    even: bool = False  # it has several cells, and each row below has as many
+
+    @property
+    def merit(self) -> tuple[int, ...]:
+        """Of the separator that gave it. With decimal commas, a comma finds an even table one row late."""
+        return self.known, self.even, -self.position if self.even else 0, self.width
 
 
 def read_table(
@@ -61,13 +67,13 @@ def _filled(cells: list[str]) -> int:
 
 def _find_header(top: list[Row], knows: Knows) -> _Header:
     """The first row, unless what stands above a later one is plainly no part of the table."""
-    best = _Header(0, 0, 0)
+    best = _Header()
     widths = [_filled(cells) for _, cells in top]
     above: list[int] = []  # the widths of the rows so far, but for comments
     for position, (_, cells) in enumerate(top):
         width, below = widths[position], widths[position + 1 :]
         known = sum(map(knows, cells[:MAX_COLUMNS]))
-        comment = cells[0].startswith("# ") and not known
+        comment = not known and cells[0].startswith("# ") and all(cell[:1] in " " for cell in cells[1:])
         only_titles = not best.known and max(above, default=1) == 1
         if known > best.known:
             is_header = width > max(above, default=0) or (only_titles and known == width)
@@ -75,7 +81,8 @@ def _find_header(top: list[Row], knows: Knows) -> _Header:
             starts_table = width > 1 and 0 < len(below) <= 2 * sum(count > 1 for count in below)
             is_header = only_titles and starts_table and not comment and _indent(cells) >= _indent(top[0][1])
         if position == 0 or is_header:
-            best = _Header(known, width, position)
+            even = width > 1 and all(len(row) == len(cells) for _, row in top[position + 1 :])
+            best = _Header(known, width, position, even)
         if not comment:
             above.append(width)
     return best
@@ -93,7 +100,7 @@ def _csv_rows(text: str, path: Path, knows: Knows) -> Iterator[Row]:
     separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
     tops = {separator: top(separator) for separator in separators}
     headers = {separator: _find_header(rows, knows) for separator, rows in tops.items()}
-    separator = max(separators, key=lambda each: headers[each][:2])
+    separator = max(separators, key=lambda each: headers[each].merit)
     spaced = _is_spaced([cells[1:] for _, cells in tops[separator][headers[separator].position :]])
     return _split(text, path, separator, spaced=spaced)
 
@@ -132,7 +139,7 @@ def _sheet_rows(
     if name is None:
         tops = {each: list(islice(book.rows(each, Problems()), _TOP_ROWS)) for each in book.visible_sheets}
         headers = {each: _find_header(top, knows) for each, top in tops.items()}
-        ranks = {each: (known > 0, width > 1, width > 0) for each, (known, width, _) in headers.items()}
+        ranks = {each: (found.known > 0, found.width > 1, found.width > 0) for each, found in headers.items()}
         name, *others = (each for each in ranks if ranks[each] == max(ranks.values()))
         if others and tops[name]:
             raise Invalid(

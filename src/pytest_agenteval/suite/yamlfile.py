@@ -31,6 +31,7 @@ _TAGS = _TEXT_TAGS | {f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "
 _CHARACTERS_PER_VALUE = 100
 _NO_KEY, _MERGE = object(), object()
 _FIXES = {
+    "nesting depth": f"it is nested deeper than the limit of {MAX_NESTING} levels, so flatten it",
     "tab character": "indent with spaces, not tabs",
     "cannot start any token": "indent with spaces, not tabs, and quote text that starts with @, ` or %",
     "mapping values are not allowed": 'put text that holds ": " in quotes, and check the indentation',
