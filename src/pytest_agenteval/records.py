@@ -179,12 +179,12 @@ class Fault:
 class Run:
     """One case on one candidate, once. Metrics and reports read nothing else."""
 
-    case: Case
     candidate: str
     repeat: int = 1
     status: Status = "not_run"
     output: Any = None
     metrics: dict[str, Measurement] = field(default_factory=dict)
+    case: Case
     failure: Failure | None = None
     errors: list[Fault] = field(default_factory=list)
     not_run_reason: str | None = None
