@@ -44,10 +44,19 @@ def test_recorded_replies_give_the_right_tokens_and_costs(project, provider, pub
         ("Anthropic:claude-haiku-4-5", "anthropic-tool-calls", 0): (423, 202, 423 * 1 + 202 * 5),
         ("Gemini:gemini-2.0-flash", "gemini-tool-call", 0): (33, 5, 33 * 0.1 + 5 * 0.4),
     }
+    pricing = {"input_per_million": 0.1, "output_per_million": 0.4}  # it is no longer in the price table
+    retired = {
+        "Gemini:gemini-2.0-flash": {"provider": "Gemini", "model": "gemini-2.0-flash", "pricing": pricing}
+    }
     project.env |= {"GEMINI_API_KEY": "gemini-test-key", "GEMINI_API_BASE": provider.root}
     for number, (model, file, index) in enumerate(expected):
         agent = ECHO_AGENT | {"max_steps": 1}
-        project.suite(folder=f"s{number}", agent=agent, models=[model], cases=named_cases(f"{file} {index}"))
+        project.suite(
+            folder=f"s{number}",
+            agent=agent,
+            models=[retired.get(model, model)],
+            cases=named_cases(f"{file} {index}"),
+        )
 
     def answer(request):
         file, index = case_of(request).split()
@@ -129,6 +138,7 @@ def test_what_may_pass_is_retried_and_the_rest_is_not(project, provider):
     result = project.pytest()
     assert "Unclosed" not in result.out
     assert "Give Feedback" not in result.out
+    assert "warning" not in result.out.lower()  # as when litellm tries to download something
     for run in project.runs():
         case, tries = run["case_id"], times[run["candidate"] == "litellm/default", run["case_id"]]
         assert run["status"] == ("error" if case == "400" else "passed"), run
@@ -141,7 +151,12 @@ def test_what_may_pass_is_retried_and_the_rest_is_not(project, provider):
 
 
 def test_a_wrong_key_ends_it_early_with_one_message_and_the_key_nowhere(project, provider):
-    project.suite(agent=ECHO_AGENT, models=BOTH_ROUTES, cases=numbered_cases(100))
+    remote_like = BOTH_ROUTES[0] | {
+        "provider": "openai_like",
+        "api_base": provider.url,
+        "api_key_env": "OPENAI_API_KEY",
+    }
+    project.suite(agent=ECHO_AGENT, models=[remote_like, BOTH_ROUTES[1]], cases=numbered_cases(100))
     project.write(".env", "ANTHROPIC_API_BASE=http://127.0.0.1:1\n")  # which nobody may load
 
     def answer(request):

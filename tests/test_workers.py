@@ -59,15 +59,15 @@ def test_workers_on_other_machines_need_no_results_folder(project, provider, soc
     assert not any((root / "evals/demo/results").exists() for root in socket_worker.roots)
 
 
-@pytest.mark.parametrize("ordinary", [False, True])
-def test_a_dead_worker_loses_only_its_runs_in_flight(project, ordinary):
+@pytest.mark.parametrize(("ordinary", "remote"), [(False, False), (True, False), (True, True)])
+def test_a_dead_worker_loses_only_its_runs_in_flight(project, socket_worker, ordinary, remote):
     project.write(
         "evals/demo/agent.py",
         """
         import asyncio, os
 
         async def answer(text):
-            with open("started.txt", "a") as file:
+            with open(os.environ["STARTED"], "a") as file:
                 file.write(text + "\\n")
             await asyncio.sleep(0.05)
             if text == "question 30.":
@@ -78,7 +78,9 @@ def test_a_dead_worker_loses_only_its_runs_in_flight(project, ordinary):
     project.suite(agent={"python": "agent:answer"}, cases=numbered_cases(100), parallel=6)
     if ordinary:
         project.write("test_more.py", TESTS)
-    result = project.pytest("-n", 2)
+    project.env["STARTED"] = str(project.root / "started.txt")
+    workers = ["--dist", "load", "--tx", socket_worker(), "--tx", socket_worker()] if remote else ["-n", 2]
+    result = project.pytest(*workers)
     assert result.code == 4
     statuses = Counter(run["status"] for run in project.runs())
     assert statuses["passed"] + statuses["error"] == 100

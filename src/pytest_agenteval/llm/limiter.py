@@ -9,9 +9,9 @@ import math
 import time
 from collections import deque
 
-# Until a host has answered, or this long has passed, it gets a few calls only: a wrong key fails them all.
+# Until a host has answered, or had the time to, it gets a few calls only: a wrong key would fail them all.
 OPENING_CALLS = 4
-OPENING_S = 0.2
+TICK_S = 0.05
 LONGEST_PAUSE_S = 15.0
 # Longer than the minute over which providers count requests and tokens.
 GIVE_UP_S = 120.0
@@ -22,19 +22,18 @@ class Down(Exception):
 
 
 class Limiter:
-    def __init__(self, *, opening: bool) -> None:
+    def __init__(self, opening_s: float) -> None:
         self.ceiling = math.inf  # the suite's max_concurrent
         self.down: str | None = None
         self.answered = False
         self._limit = math.inf
-        self._opening = opening
+        self._opening = True
         self._sending: dict[str, float] = {}  # when each call in flight was sent
         self._waiting: deque[tuple[str, asyncio.Future[None]]] = deque()
         self._paused_until = self._cut_at = 0.0
         self._refused_since: float | None = None
         self._streak = self._pauses = 0
-        if opening:
-            asyncio.get_running_loop().call_later(OPENING_S, self._open)
+        self._open_after(round(opening_s / TICK_S))
 
     async def acquire(self, call_id: str) -> None:
         """Wait for a slot, or raise Down. Follow with `release`, also when cancelled."""
@@ -75,9 +74,13 @@ class Limiter:
             self._cut_at = time.monotonic()
             self._limit = max(1, 0.6 * len(self._sending))
 
-    def _open(self) -> None:
-        self._opening = False
-        self._grant()
+    def _open_after(self, ticks: int) -> None:
+        # In ticks, so that time in which this loop was too busy to hear an answer does not count.
+        if ticks and self._opening:
+            asyncio.get_running_loop().call_later(TICK_S, self._open_after, ticks - 1)
+        else:
+            self._opening = False
+            self._grant()
 
     def _resume(self, pause: float) -> None:
         if pause == self._paused_until:

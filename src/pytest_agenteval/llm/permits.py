@@ -23,6 +23,7 @@ class Ask(TypedDict):
     max_concurrent: int | None
     worst_usd: float | None
     urgent: bool
+    opening_s: float  # how long the host may take to refuse a wrong key
 
 
 @dataclass
@@ -100,7 +101,7 @@ class Permits:
         key = (ask["host"], ask["endpoint"])
         if key not in self._limiters:
             known = any(host == ask["host"] and other.answered for (host, _), other in self._limiters.items())
-            self._limiters[key] = Limiter(opening=not known)
+            self._limiters[key] = Limiter(0.0 if known else ask["opening_s"])
         limiter = self._limiters[key]
         limiter.ceiling = min(limiter.ceiling, ask["max_concurrent"] or limiter.ceiling)
         return limiter

@@ -15,12 +15,12 @@ class Queue:
     def __init__(self, *, local: bool) -> None:
         self.queued_s = 0.0  # grows while the server is seen to be working through a backlog
         self.quickest_s = math.inf
-        self._local = local
+        self.local = local
         self._last_reply_at = 0.0
 
     def replied(self, latency_s: float) -> None:
         now = time.monotonic()
-        if self._local and latency_s > 1.5 * self.quickest_s:
+        if self.local and latency_s > 1.5 * self.quickest_s:
             # A reply that took long with no other before it was slow, not queued.
             since_last = now - self._last_reply_at
             self.queued_s += since_last if since_last < latency_s else 0.0

@@ -2,32 +2,27 @@
 
 import asyncio
 import functools
-import os
 import sys
 from collections.abc import Iterator
+from contextlib import ExitStack
 from types import ModuleType
 from typing import Any
 
+from pytest_agenteval.environment import patch_environment
 from pytest_agenteval.llm.misses import Miss, miss_from_response
 from pytest_agenteval.threads import in_thread
 
-# Left alone, its import loads .env and downloads a price list.
-_QUIET = {
-    "LITELLM_MODE": "PRODUCTION",
-    "LITELLM_OFFLINE_MODE": "true",
-    "LITELLM_LOCAL_MODEL_COST_MAP": "true",
-}
+# What we change of litellm's settings is put back at the session's end, and only where we use it ourselves.
+_settings = ExitStack()
 
 
 def _import() -> ModuleType:
-    before = {name: os.environ.get(name) for name in _QUIET}
-    os.environ.update(_QUIET)
-    try:
+    # Left alone it downloads catalogues and tokenizers, on import and at later calls.
+    _settings.enter_context(patch_environment({"LITELLM_OFFLINE_MODE": "true"}))
+    with patch_environment({"LITELLM_MODE": "PRODUCTION"}):  # or it would load .env
         import litellm
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
-    litellm.disable_hf_tokenizer_download = True
+    _settings.callback(setattr, litellm, "suppress_debug_info", litellm.suppress_debug_info)
+    litellm.suppress_debug_info = True
     return litellm
 
 
@@ -83,3 +78,4 @@ async def close() -> None:
             await worker.flush()
             await worker.stop()
         await _importing().result().close_litellm_async_clients()
+    _settings.close()

@@ -10,8 +10,6 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pathvalidate import sanitize_filename
-
 from pytest_agenteval.errors import Problems
 from pytest_agenteval.llm.permits import Permits
 from pytest_agenteval.records import Key, Plan, adapter
@@ -59,6 +57,8 @@ class Desk:
         if suite not in self.suites:
             results_dir = (self._root / suite).parent / "results"
             if self.options.results_dir:
+                from pathvalidate import sanitize_filename
+
                 results_dir = self.options.results_dir / (sanitize_filename(name, "_").strip(".") or "_")
             if (name, results_dir) in self.suites.values():
                 self.problems.append(

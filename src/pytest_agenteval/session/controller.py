@@ -15,6 +15,7 @@ from pytest_agenteval.runner.evaluation import Evaluation
 from pytest_agenteval.runner.options import Options, read_options
 from pytest_agenteval.session.terminal import Terminal
 from pytest_agenteval.threads import core
+from pytest_agenteval.workers.calls import hang_up
 
 INVALID, OUT_OF_BUDGET, BROKEN = 2, 3, 4
 
@@ -59,35 +60,26 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self) -> None:
-        from pytest_agenteval.workers.scheduler import RunsFirst
+        from pytest_agenteval.workers.scheduler import take_over
 
         distribution: Any = self._config.pluginmanager.get_plugin("dsession")
-        if isinstance(distribution.sched, RunsFirst):
-            return
-        if self._config.getoption("dist") == "each" and self.desk.evaluations:
-            self.desk.problems.append(
-                "--dist each would make every run once on each worker; use --count for repeats"
-            )
 
         def may_begin(alike: bool) -> bool:
+            if self._config.getoption("dist") == "each":
+                self.desk.problems.append(
+                    "--dist each would make every run on every worker; use --count to repeat"
+                )
             if not alike:
                 self.desk.problems.append(
                     "xdist's workers collected different items; give each the same files"
                 )
             return self._begin(distribution._session)
 
-        distribution.sched = RunsFirst(
-            self._config.hook.pytest_xdist_make_scheduler(config=self._config, log=distribution.log),
-            distribution.sched.nodes,
-            len(distribution.nodemanager.specs),
-            self.desk.is_run,
-            may_begin,
-        )
+        if self.desk.evaluations or self.desk.problems or self.desk.options.history:
+            take_over(distribution, self.desk.is_run, may_begin)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
-        from pytest_agenteval.workers.calls import hang_up
-
         died = error is not None and error != "keyboard-interrupt"
         core.call(hang_up(self.desk, node.gateway.id, str(error) if died else None))
 

@@ -49,6 +49,8 @@ class Selection:
         self._look_ahead = LookAhead(config, self._desk)
         config.pluginmanager.register(self._look_ahead, "agenteval-look-ahead")
         hide_environment()
+        # litellm silences these itself, but pytest resets the filters for each test.
+        config.addinivalue_line("filterwarnings", "ignore:.*`ReadOnly` qualifier:UserWarning")
         if self._options.replay or self._options.rescore or self._options.validate:
             stack = ExitStack()
             stack.enter_context(placeholder_keys())

@@ -8,8 +8,26 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import execnet
+
 from pytest_agenteval.workers.calls import SHARE
 from pytest_agenteval.workers.link import CHANNEL
+
+
+def take_over(session: Any, is_run: Callable[[str], bool], may_begin: Callable[[bool], bool]) -> None:
+    """Schedule xdist's `session` from now on. Only after collection is it known that there are suites."""
+    if isinstance(session.sched, RunsFirst):
+        return
+    session.sched, replace = RunsFirst(session, is_run, may_begin), session._clone_node
+
+    def replace_if_reachable(node: Any) -> None:
+        # xdist would end the session over a machine that is gone, though the others can do its share.
+        try:
+            replace(node)
+        except (OSError, EOFError, execnet.HostNotFound) as error:
+            session.report_line(f"{node.gateway.spec} cannot be reached again ({error}); going on without it")
+
+    session._clone_node = replace_if_reachable
 
 
 class _OrdinaryView:
@@ -31,17 +49,13 @@ class _OrdinaryView:
 
 class RunsFirst:
     def __init__(
-        self,
-        usual: Any,
-        nodes: list[Any],
-        workers: int,
-        is_run: Callable[[str], bool],
-        may_begin: Callable[[bool], bool],
+        self, session: Any, is_run: Callable[[str], bool], may_begin: Callable[[bool], bool]
     ) -> None:
-        """`may_begin` is told whether all workers collected the same items."""
-        self._usual, self._workers = usual, workers
+        """`session` is xdist's. `may_begin` is told whether all workers collected the same items."""
+        self._usual = session.config.hook.pytest_xdist_make_scheduler(config=session.config, log=session.log)
+        self._workers = len(session.nodemanager.specs)
         self._is_run, self._may_begin = is_run, may_begin
-        self._shares: dict[Any, set[int]] = {node: set() for node in nodes}
+        self._shares: dict[Any, set[int]] = {node: set() for node in session.sched.nodes}
         self._collected: dict[
             Any, tuple[Any, ...]
         ] = {}  # what the usual scheduler is to be told of each node
@@ -118,7 +132,8 @@ class RunsFirst:
         self._collected.pop(node, None)
         if self._begun:
             self._deal()
-        crashed: str | None = self._usual.remove_node(self._views.pop(node)) if node in self._views else None
+        view = self._views.pop(node, None)
+        crashed: str | None = self._usual.remove_node(view) if view in self._usual.nodes else None
         return crashed
 
     def _deal(self) -> None:
@@ -151,8 +166,10 @@ class RunsFirst:
                 if len(self._shares[node]) == 1 and not node.shutting_down:
                     node.shutdown()
         elif self._handed_over or self._runs_are_out():
-            self._handed_over = True
             newcomers = [node for node in self._collected if node not in self._views]
+            if not self._handed_over:
+                self._usual.numnodes = len(newcomers)  # it would wait for a dead worker's replacement
+                self._handed_over = bool(newcomers)
             for node in newcomers:
                 self._views[node] = _OrdinaryView(node, self._ordinary)
                 self._usual.add_node(self._views[node])
