@@ -30,7 +30,7 @@ class Limiter:
         self._opening = True
         self._sending: dict[str, float] = {}  # when each call in flight was sent
         self._waiting: deque[tuple[str, asyncio.Future[None]]] = deque()
-        self._paused_until = self._cut_at = 0.0
+        self._paused_until = self._cut_at = self._newest_answered = 0.0
         self._refused_since: float | None = None
         self._streak = self._pauses = 0
         self._open_after(round(opening_s / TICK_S))
@@ -46,7 +46,8 @@ class Limiter:
         self._sending.pop(call_id, None)
         self._grant()
 
-    def succeeded(self) -> None:
+    def succeeded(self, call_id: str) -> None:
+        self._newest_answered = max(self._newest_answered, self._sending.get(call_id, 0))
         self.answered, self._opening, self._refused_since = True, False, None
         self._pauses = 0
         self._streak += 1
@@ -69,8 +70,8 @@ class Limiter:
         asyncio.get_running_loop().call_later(pause, self._resume, self._paused_until)
 
     def timed_out(self, call_id: str) -> None:
-        # Calls that were already in flight at the last cut say nothing about the new limit.
-        if self._sending.get(call_id, 0) > self._cut_at:
+        # A call that later ones overtook was lost, not queued. One from before the last cut is old news.
+        if self._sending.get(call_id, 0) > max(self._cut_at, self._newest_answered):
             self._cut_at = time.monotonic()
             self._limit = max(1, 0.6 * len(self._sending))
 

@@ -80,7 +80,7 @@ class Permits:
             held.waiter.cancel()
         limiter = held.limiter
         if outcome == "answered":
-            limiter.succeeded()
+            limiter.succeeded(call_id)
         elif outcome == "throttled":
             limiter.throttled(retry_after_s, message)
         elif outcome == "timeout":
