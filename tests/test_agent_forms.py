@@ -252,6 +252,7 @@ BOT = """
 
     def function(user_id: int, days: int = 1): ...
     def opaque(connection: socket.socket): ...
+    def blind(): ...
     store = Store()
     typed = Agent(prompt="{user_id}", input=Request, model="OpenAI:gpt-4o-mini")
     remote = Agent(tools=[{"mcp": {"url": "http://localhost/mcp"}}])
@@ -290,6 +291,7 @@ INVALID = [
     (FUNCTION | {"variants": [{"name": "empty"}]}, '"empty" would change nothing'),
     (STORE | {"agent": {"python": "bot:remote"}}, "MCP server at localhost is real"),
     (STORE | FUNCTION | {"allow_network": ["localhost:web"]}, "write each as host or host:port"),
+    ({"agent": {"validators": ["bot:blind"]}} | MODEL, "a parameter for the output"),
     (DECLARED | {"files": ["sheet.bin"]}, "sheet.bin cannot be attached"),
 ]
 

@@ -34,7 +34,8 @@ def chat(text):
     return sync.chat.completions.create(**asking(text)).choices[0].message.content
 
 def chat_stream(text):
-    return "".join(it.choices[0].delta.content or "" for it in sync.chat.completions.create(**asking(text), stream=True))
+    chunks = sync.chat.completions.create(**asking(text), stream=True)
+    return "".join(it.choices[0].delta.content or "" for it in chunks)
 
 def chat_stream_with_usage(text):
     *chunks, last = sync.chat.completions.create(**asking(text), stream=True, stream_options={"include_usage": True})
@@ -223,7 +224,8 @@ def test_each_real_tool_call_counts_once_with_its_own_result(project, apis):
             while (reply := ask(*messages)).get("tool_calls"):
                 ask("a side question", *[{"role": "tool", "content": "x"}] * 4)
                 messages.append(reply)
-                messages += [{"role": "tool", "tool_call_id": it["id"], "content": next(rolls)} for it in reply["tool_calls"]]
+                for call in reply["tool_calls"]:
+                    messages.append({"role": "tool", "tool_call_id": call["id"], "content": next(rolls)})
             client.post(ROOT + "/v1/embeddings", json={"model": "text-embedding-3-small", "input": "x"})
     """
     write(project, code, ["a"], models=["OpenAI:gpt-4o-mini"])
@@ -343,7 +345,7 @@ def test_a_call_from_a_worker_that_belongs_to_no_run_is_charged_and_reported(pro
     outcome = project.pytest("evals/many")
     assert project.summary("many")["spent_usd"] == pytest.approx(3 * 0.0007)
     assert all(not steps(run) for run in project.runs("many"))
-    assert "3 model call" in outcome.out
+    assert "belonged to no run in flight: 3" in outcome.out
     project.pytest("evals/singly")
     for run in project.runs("singly"):
         assert steps(run)[0]["reply"]["content"] == f"{run['candidate'].split('/')[0]}||{run['case_id']}"
@@ -383,3 +385,35 @@ def test_model_calls_pass_the_network_guard_and_other_calls_do_not(project, apis
     project.pytest("evals")
     assert [run["status"] for run in project.runs()] == ["failed", "passed"]
     assert [seen.api for seen in apis.seen] == ["chat"]
+
+
+def test_an_app_in_this_process_that_offers_a_chat_api_is_not_taken_for_a_model(project, apis):
+    code = """
+        def app(environ, start_response):
+            start_response("200 OK", [])
+            return [post("inner").content]
+
+        def answer(text):
+            front = httpx.Client(transport=httpx.WSGITransport(app))
+            return front.post("http://127.0.0.1/v1/chat/completions", json={"model": "mine", "messages": []}).json()
+    """
+    write(project, code, ["a"])
+    assert project.pytest("evals").code == 0
+    assert [call["model"] for call in steps(project.runs()[0])] == ["gpt-4o"]
+
+
+def test_an_async_agent_that_blocks_on_its_calls_is_not_stalled_by_the_budget(project, provider):
+    code = """
+        import asyncio
+
+        async def answer(text):
+            for _ in range(3):
+                await asyncio.sleep(0)
+                ask(text, max_tokens=10)
+            return "done"
+    """
+    write(project, code, [f"q{n}" for n in range(20)], budget_usd=0.005, timeout_s=8)
+    provider.answer = lambda request: Reply("ok", tokens=(20, 10))  # $0.00015 on gpt-4o
+    assert project.pytest("evals").code == 3
+    assert 0.004 < project.summary()["spent_usd"] <= 0.00515
+    assert {run["status"] for run in project.runs()} <= {"passed", "not_run"}

@@ -1,8 +1,9 @@
 """A candidate's model and prompt reach exactly the calls that they are meant for, or the run says why not."""
 
 import pytest
-from frameworks.apis import KEYS, Apis
-from frameworks.suites import write
+from aiohttp import web
+from frameworks.apis import KEYS, Apis, weather
+from frameworks.suites import steps, write
 from standin import Provider
 
 from pytest_agenteval.capture.swap import for_other_provider
@@ -77,7 +78,7 @@ def test_params_reach_each_format_under_its_own_names(project, apis):
                 "responses": ("/v1/responses", {"model": "a", "input": text, "top_p": 1}),
                 "anthropic": ("/v1/messages", {"model": "a", "messages": said, "max_tokens": 5, "system": system}),
                 "gemini": ("/v1beta/models/a:generateContent", {"contents": [{"parts": [{"text": text}]}]}),
-                "azure": ("/openai/deployments/a/chat/completions?api-version=1", {"messages": said}),
+                "azure": ("/openai/deployments/a/chat/completions?api-version=1", {"model": "a", "messages": said}),
             }[text]
             client.post(ROOT + path, json=body).raise_for_status()
     """
@@ -162,3 +163,24 @@ def test_another_providers_key_in_openais_variable_is_not_sent_to_openai(monkeyp
     assert for_other_provider(model, {"messages": []}, address, {"gsk-another"}) == {"messages": []}
     with pytest.raises(RunError, match="OPENAI_API_KEY holds the key"):
         for_other_provider(model, {"messages": []}, address, {"gsk-for-groq"})
+
+
+def test_a_models_signed_reasoning_goes_back_to_it_though_the_agents_format_has_none(project, apis):
+    thought = {"type": "thinking", "thinking": "Hm.", "signature": "signed"}
+
+    def script(seen):
+        body = apis.provider.bill(seen.request, weather(seen))
+        return web.json_response(body | {"content": [thought, *body["content"]]})
+
+    apis.script = script
+    code = """
+        def answer(text):
+            asked = {"model": "gpt-4o", "tools": [{"type": "function", "name": "get_weather"}]}
+            first = client.post(ROOT + "/v1/responses", json=asked | {"input": text}).json()
+            result = {"type": "function_call_output", "call_id": first["output"][0]["call_id"], "output": "Sunny"}
+            client.post(ROOT + "/v1/responses", json=asked | {"input": [result], "previous_response_id": first["id"]})
+    """
+    write(project, code, ["oslo"], models=["Anthropic:claude-haiku-4-5"])
+    assert project.pytest("evals").code == 0
+    assert apis.seen[1].request.body["messages"][1]["content"][0] == thought
+    assert [call["result"] for call in steps(project.runs()[0], "tool")] == ["Sunny"]

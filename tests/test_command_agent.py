@@ -86,7 +86,8 @@ def test_the_gateway_serves_each_provider_at_an_address_that_lasts_one_run(proje
         url, claude, google = (os.environ[f"{it}_BASE_URL"] for it in ("OPENAI", "ANTHROPIC", "GOOGLE_GEMINI"))
         post(url + "/responses", model="gpt-4o", input=given["text"])
         post(claude + "/v1/messages", model="claude-haiku-4-5", messages=said, max_tokens=9, stream=True)
-        post(google + "/v1beta/models/gemini-2.5-pro:streamGenerateContent?alt=sse", contents=[{"parts": [{"text": given["text"]}]}])
+        contents = [{"parts": [{"text": given["text"]}]}]
+        post(google + "/v1beta/models/gemini-2.5-pro:streamGenerateContent?alt=sse", contents=contents)
         other = post(url + "/moderations", model="m", messages=said)
         wrong = post(url[:-4] + "/chat/completions", model="gpt-4o", messages=said)
         earlier = open("url").read() if os.path.exists("url") else None
@@ -112,7 +113,8 @@ def test_a_command_holds_a_conversation_and_gets_its_config(project, apis):
         reply = post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", model="gpt-4o", messages=given["messages"])
         assert given["run_id"] == os.environ["AGENTEVAL_RUN_ID"]
         config = json.loads(os.environ["AGENTEVAL_CONFIG"])
-        print(len(given["messages"]), given["input"]["name"], config["tone"], json.loads(reply)["choices"][0]["message"]["content"])
+        said = json.loads(reply)["choices"][0]["message"]["content"]
+        print(len(given["messages"]), given["input"]["name"], config["tone"], said)
     """
     agent = {"command": [sys.executable, "agent.py"], "config": {"tone": "dry"}}
     cases = [{"id": "a", "input": {"name": "Anna"}, "user_messages": ["Hi", "Bye"]}]

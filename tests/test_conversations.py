@@ -222,3 +222,34 @@ def test_a_conversation_that_cannot_be_held_is_invalid(project):
         "add `kind: conversation`",
     ]:
         assert problem in result.out
+
+
+@pytest.mark.parametrize("mocks", [[], DIARY], ids=["alone", "among-mocks"])
+def test_a_scripted_users_own_model_calls_are_its_cost_and_are_not_swapped(project, provider, mocks):
+    project.write("bot.py", BOT)
+    project.write(
+        "caller.py",
+        """
+        import os, httpx
+
+        class Caller:
+            def reply(self, messages):
+                httpx.get(os.environ["OPENAI_BASE_URL"] + "/no-model-call")
+                asked = {"model": "gpt-4.1", "messages": [{"role": "user", "content": "Say something"}]}
+                reply = httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=asked)
+                return {"message": reply.json()["choices"][0]["message"]["content"], "status": "done"}
+        """,
+    )
+    provider.answer = lambda request: Reply("Hi", tokens=(1000, 0)) if request.body else web.Response()
+    project.suite(
+        kind="conversation",
+        agent={"python": "bot:agent"} if mocks else {"system_prompt": "You greet."},
+        models=["OpenAI:gpt-4o-mini"],
+        integrations=mocks,
+        cases=[{"id": "a", "simulated_user": {"class": "caller:Caller"}}],
+    )
+    assert project.pytest().code == 0
+    assert [request.body.get("model") for request in provider.requests] == [None, "gpt-4.1", "gpt-4o-mini"]
+    [row] = project.rows()
+    assert (float(row["user_cost_usd"]), float(row["cost_usd"])) == pytest.approx((0.002, 0.00015))
+    assert project.summary()["spent_usd"] == pytest.approx(0.00215)

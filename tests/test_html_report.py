@@ -377,6 +377,14 @@ def test_a_conversation_reads_turn_by_turn(project, view):
     assert rows == ["Ended asdoneafter 2 turns", "Userhello", "AgentHELLO", "Usergoodbye", "AgentGOODBYE"]
 
 
+def test_a_recorded_run_shows_its_messages(project, view):
+    messages = [{"role": "user", "content": "hello"}, {"role": "assistant", "content": "hi"}]
+    project.write("evals/demo/runs.jsonl", json.dumps({"case_id": "anna", "messages": messages}))
+    project.suite(agent={"recorded": "runs.jsonl"}, cases=[{"id": "anna"}])
+    assert project.pytest("evals").code == 0
+    expect(open_run(view(project), "anna")).to_contain_text("ConversationUserhelloAgenthi")
+
+
 def test_77_labels_start_with_the_most_confused(project, view):
     labels = [f"label_{n:02}" for n in range(77)]
     answers = [(label, label) for label in labels] + [("label_70", "label_05")] * 3 + [("label_01", "what?")]

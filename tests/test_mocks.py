@@ -30,6 +30,8 @@ SHOP = """
             return "real"
         async def track(self, order_id: str) -> str:
             return "real"
+        async def updates(self):
+            yield "real"
         def _secret(self):
             return "real"
         @property
@@ -42,6 +44,11 @@ SHOP = """
         def take(self, sku):
             self.taken = [*self.taken, sku]
             return self._left()
+        def __enter__(self):
+            self.limit += 10
+            return self
+        def __exit__(self, *error):
+            self.limit -= 10
         def _left(self):
             return self.limit - len(self.taken)
         async def skus(self):
@@ -68,6 +75,7 @@ RULES = """
             order: {returns: {id: "ORD-{n}", quantity: "{quantity}", hours: "{hours}", note: "{sku} {{sku}}"}}
             next_slot: {sequence: [mon, tue]}
             track: {returns: "{n}", latency_ms: 50}
+            updates: {returns: [packed, sent]}
             is_open: {returns: true}
       - class: shop:FakeStock
         config:
@@ -91,6 +99,8 @@ CALLS = {
     ),
     "no-real-code": ("hasattr(shop, '_secret') or hasattr(shop, 'refund')", False),
     "wrong-call": ("shop.find(1, 2, 3)", "TypeError: too many positional arguments"),
+    "stream": ("anext(shop.updates())", "packed"),
+    "with": ("within(shop, 'next_slot') + [within(stock, 'take', 'a'), stock.limit]", ["mon", [14], 5]),
     "stateful": ("[stock.take('a'), stock.take('b')]", [4, 3]),
     "rule-over-class": ("stock.take('RED')", "RuntimeError: jammed"),
     "data-file": ("stock.skus()", ["MUG", "CUP"]),
@@ -117,9 +127,13 @@ def runs(tmp_path_factory):
         import inspect
         from shop import FakeStock, Shop
 
+        def within(mock, method, *args):
+            with mock as entered:
+                return [getattr(entered, method)(*args)]
+
         async def agent(call: str, shop: Shop, stock: FakeStock | None):
             try:
-                result = eval(call, {"shop": shop, "stock": stock, "Shop": Shop})
+                result = eval(call, globals() | locals())
                 return await result if inspect.isawaitable(result) else result
             except Exception as error:
                 return f"{type(error).__name__}: {error}"

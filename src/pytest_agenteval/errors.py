@@ -77,6 +77,8 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """The tail of a message about an unknown name: the nearest known ones, or else a few of them."""
     names = {name.lower(): name for name in known}
     if near := difflib.get_close_matches(word.lower(), names, n=3):
+        best = difflib.SequenceMatcher(None, near[0], word.lower()).ratio()
+        near = difflib.get_close_matches(word.lower(), near, n=3, cutoff=best - 0.1)
         return "; did you mean " + " or ".join(f'"{names[name]}"' for name in near) + "?"
     if not names:
         return ""

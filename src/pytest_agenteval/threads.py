@@ -42,6 +42,11 @@ class Loop:
                 _start_daemon(self._name, self._loop.run_forever)
             return self._loop
 
+    @property
+    def is_here(self) -> bool:
+        """Whether the caller is on this loop's thread."""
+        return threading.current_thread().name == self._name
+
     def submit(self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self.loop)
 

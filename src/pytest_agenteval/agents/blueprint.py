@@ -14,7 +14,7 @@ from pytest_agenteval.agents.mcp_tools import check_server
 from pytest_agenteval.agents.output import OutputType, output_type
 from pytest_agenteval.agents.tools import STOP, Tool, declared_tool, function_tool
 from pytest_agenteval.errors import Invalid, Problems, Where, did_you_mean
-from pytest_agenteval.mocks.annotations import adapter_for, convert, mismatches
+from pytest_agenteval.mocks.annotations import adapter_for, convert, mismatches, signature_of
 from pytest_agenteval.records import plain
 from pytest_agenteval.suite.load import parse_model
 from pytest_agenteval.suite.places import Place
@@ -118,7 +118,9 @@ def draw_up(agent: Agent, supplies: Supplies) -> Blueprint:
                 problems.append(f'{where}: two tools are named "{tool.name}"; rename one')
     for validator in agent.validators:
         with problems.gather():
-            validators.append((validator, plan_arguments(_own(validator, supplies), supplies, skip=1)))
+            if not signature_of(_own(validator, supplies)).parameters:
+                raise Invalid(f"{where}: give the validator {name_of(validator)} a parameter for the output")
+            validators.append((validator, plan_arguments(validator, supplies, skip=1)))
     with problems.gather():
         output = output_type(agent.output, where)
     input_type = None if agent.input is None else adapter_for(agent.input)

@@ -155,6 +155,8 @@ class Meter:
                 "model": "the agent",
                 "max_concurrent": None,
                 "worst_usd": (MARGIN * self._dearest or math.inf) if live.budgeted else 0.0,
+                "urgent": False,
+                "opening_s": 0.0,
             }
         )
         if answer != "go":

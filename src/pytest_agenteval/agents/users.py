@@ -1,7 +1,6 @@
 """The user's side of a conversation: fixed messages, a class of the suite's own, or a model."""
 
 import asyncio
-import contextvars
 import functools
 import inspect
 import json
@@ -11,9 +10,10 @@ from typing import Any, Literal
 
 import pydantic
 
+from pytest_agenteval.capture.placing import as_user
 from pytest_agenteval.errors import Invalid, RunError, Where
 from pytest_agenteval.llm.client import chat
-from pytest_agenteval.llm.live import current
+from pytest_agenteval.llm.live import this_run
 from pytest_agenteval.llm.messages import json_in, text_of
 from pytest_agenteval.llm.prices import supports_schema
 from pytest_agenteval.mocks.annotations import mismatches, without_cells
@@ -115,9 +115,10 @@ def _scripted(kind: type, params: dict[str, Any], timeout_s: float) -> User:
     async def say(spoken: list[Message]) -> Said:
         nonlocal script
         async with asyncio.timeout(timeout_s):  # the run's own clock is stopped
-            if not spoken:
-                script = await call_user(kind, **without_cells(params))
-            reply = await call_user(script.reply, spoken)
+            with as_user(this_run()):
+                if not spoken:
+                    script = await call_user(kind, **without_cells(params))
+                reply = await call_user(script.reply, spoken)
         if reply is None or isinstance(reply, str):
             reply = {"message": reply or "", "status": "done" if reply is None else "continue"}
         try:
@@ -127,13 +128,7 @@ def _scripted(kind: type, params: dict[str, Any], timeout_s: float) -> User:
                 "simulated user", f"{kind.__name__}.reply gave {reply!r:.200}: {mismatches(error)}"
             ) from None
 
-    def say_apart(spoken: list[Message]) -> Awaitable[Said]:
-        # In the run, but not as its agent, whose model calls are swapped and whose network is guarded.
-        context = contextvars.Context()
-        context.run(current.set, current.get())
-        return asyncio.create_task(say(spoken), context=context)
-
-    return say_apart
+    return say
 
 
 async def _played(model: Model, spec: SimulatedUser, spoken: list[Message]) -> Said:

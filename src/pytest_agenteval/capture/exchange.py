@@ -3,7 +3,6 @@
 It is written once, as coroutines. With a blocking library they never suspend, and `finish` runs them.
 """
 
-import functools
 import json
 import uuid
 from collections.abc import Callable, Coroutine, Mapping
@@ -11,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from pytest_agenteval.capture import swap
 from pytest_agenteval.capture.placing import Watch, model_traffic, place
+from pytest_agenteval.capture.plan import plan_call
 from pytest_agenteval.capture.providers import PROVIDERS
 from pytest_agenteval.capture.wire.formats import MISSHAPEN, Address, Request, request_in
 from pytest_agenteval.capture.wire.shapes import Json, Reply
@@ -25,8 +24,7 @@ from pytest_agenteval.llm.misses import Miss, ProviderError, miss_from_response
 from pytest_agenteval.llm.translator import miss_from_exception
 from pytest_agenteval.records import Message, ModelCall
 from pytest_agenteval.redaction import hide, redact
-from pytest_agenteval.suite.schema import Model
-from pytest_agenteval.threads import core
+from pytest_agenteval.threads import core, users
 
 T = TypeVar("T")
 
@@ -65,7 +63,7 @@ class Exchange:
         self._watch, self._request, self._link = watch, request, link
         self._keys = {headers[name].removeprefix("Bearer ") for name in _KEY_HEADERS if name in headers}
         self._call: Call | None = None
-        self._history: list[Message] = []  # what the provider will keep of the request
+        self._kept: list[Message] = []
         self._stream: Stream | None = None
         self._streaming = False  # the gate still waits to hear how the stream ended
         self._ask_for_usage = request.lacks_usage
@@ -85,63 +83,34 @@ class Exchange:
             _on_core_soon(self._cancel)
             raise
 
+    def start_blocking(self) -> Answer:
+        self._watch.live.blocks_loop |= users.is_here
+        return finish(self.start())
+
     async def _open(self) -> Answer | None:
         """On the core loop. Gives the answer where that does not come from the agent's own provider."""
-        request, live = self._request, self._watch.live
-        current.set(live)
+        watch, request = self._watch, self._request
+        current.set(watch.live)
         for key in self._keys:
             hide(key)
-        try:
-            model, asked, elsewhere = self._prepare()
-        except RunError as error:
-            live.fault = error
-            raise
-        if elsewhere:
-            return self._answer_with(await client.chat(model, asked))
+        plan = plan_call(watch, request, self._keys)
+        self._kept = plan.kept
+        if plan.elsewhere:
+            step = await client.chat(plan.model, plan.asked)
+            if step.reply:
+                watch.dialogue.keep_reasoning(step.reply)
+            return self._answer_with(step)
         address = request.address
-        key_hint = PROVIDERS[address.provider].key_variable if address.provider in PROVIDERS else ""
         self._call = Call(
-            live, model, asked, host=address.base, key_hint=key_hint, embedding=address.embedding
+            watch.live,
+            plan.model,
+            plan.asked,
+            watch.role,
+            host=address.base,
+            key_hint=PROVIDERS[address.provider].key_variable if address.provider in PROVIDERS else "",
+            embedding=address.embedding,
         )
         return self._answer_with(self._call.step) if await self._call.begin() else None
-
-    def _prepare(self) -> tuple[Model, Json, bool]:
-        """The model to ask, the request in chat format, and whether that model is served elsewhere."""
-        watch, request = self._watch, self._request
-        if watch.refusal:
-            raise watch.refusal
-        swapped = swap.applies(watch, request)
-        model = watch.live.candidate.model if swapped else None
-        elsewhere = model is not None and not swap.stays(model, request)
-        try:
-            if swapped:
-                swap.swap_prompt(watch, request)
-            if model and not elsewhere:
-                swap.swap_model(model, request)
-            asked = self._with_history(request.in_chat_format(), elsewhere)
-            messages = asked.get("messages", [])
-            if model and elsewhere:
-                keys = self._keys if watch.live.recorded is None else ()
-                asked = swap.for_other_provider(model, asked, request.address, keys)
-        except MISSHAPEN as error:
-            raise RunError(
-                "swap", f"the agent's request has a shape that we do not know: {error!r}"
-            ) from None
-        with suppress(*MISSHAPEN):
-            watch.dialogue.asked(messages)
-        if model:
-            watch.live.applied.add("model")
-        return model or _own_model(request.address.provider, request.model), asked, elsewhere
-
-    def _with_history(self, asked: Json, elsewhere: bool) -> Json:
-        if self._request.address.operation == "responses" and "messages" in asked:
-            own = 1 if self._request.body.get("instructions") else 0  # which a provider does not keep
-            earlier = self._watch.dialogue.stored(asked)
-            self._history = [*(earlier or ()), *asked["messages"][own:]]
-            asked["messages"][own:] = self._history
-            if earlier and elsewhere:
-                del asked["previous_response_id"]
-        return asked
 
     def _answer_with(self, step: ModelCall) -> Answer:
         request, wire = self._request, self._request.address.format
@@ -263,10 +232,10 @@ class Exchange:
         self._note(reply, body)
 
     def _note(self, reply: Reply, body: Json) -> None:
-        if reply.message:
+        if reply.message and self._watch.role == "agent":
             self._watch.dialogue.answered(reply.message, reply.hosted)
-            if self._history and body.get("id"):
-                self._watch.dialogue.store(body["id"], [*self._history, reply.message])
+            if self._kept and body.get("id"):
+                self._watch.dialogue.store(body["id"], [*self._kept, reply.message])
 
     def _cancel(self) -> None:
         if self._call:
@@ -293,11 +262,6 @@ def finish(work: Coroutine[Any, Any, T]) -> T:
 def _on_core_soon(callback: Callable[..., None], *args: Any) -> None:
     # The agent need not wait: its own result takes the same queue to the core loop, and so comes later.
     core.loop.call_soon_threadsafe(callback, *args)
-
-
-@functools.lru_cache(maxsize=256)
-def _own_model(provider: str, name: str) -> Model:
-    return Model.model_validate({"provider": provider, "model": name, "label": name})
 
 
 def _miss_from(error: Exception) -> Miss:

@@ -6,12 +6,13 @@ import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import ModuleType
 
 from pytest_agenteval.capture import placing
 from pytest_agenteval.capture.placing import model_traffic, unwatch, watch
 from pytest_agenteval.capture.providers import PROVIDERS
+from pytest_agenteval.environment import patch_environment
 
 __all__ = ["installed", "model_traffic", "placeholder_keys", "unwatch", "watch"]
 
@@ -45,14 +46,7 @@ def _hook(ours: str, library: ModuleType) -> None:
     importlib.import_module(f"pytest_agenteval.capture.clients.{ours}").hook(library)
 
 
-@contextmanager
-def placeholder_keys() -> Iterator[None]:
+def placeholder_keys() -> AbstractContextManager[None]:
     """For replay, which sends nothing: SDKs refuse to start without a key."""
     names = [provider.key_variable for provider in PROVIDERS.values()]
-    missing = {name: os.environ.get(name) for name in names if not os.environ.get(name)}
-    os.environ.update(dict.fromkeys(missing, _PLACEHOLDER))
-    try:
-        yield
-    finally:
-        for name, before in missing.items():
-            os.environ.pop(name, None) if before is None else os.environ.update({name: before})
+    return patch_environment({name: _PLACEHOLDER for name in names if not os.environ.get(name)})

@@ -1,23 +1,20 @@
 """Finds the run that a model call belongs to."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_agenteval.capture.dialogue import Dialogue
-from pytest_agenteval.errors import RunError
 from pytest_agenteval.llm.live import LiveRun, current
+from pytest_agenteval.records import Role
 from pytest_agenteval.suite.schema import AgentSpec
+from pytest_agenteval.threads import core
 
 # True while a captured call is being sent, so that it passes the network guard and is not captured again.
 model_traffic: ContextVar[bool] = ContextVar("agenteval_model_traffic", default=False)
-
-UNPLACEABLE = (
-    "a model call came from a thread that belongs to no run in flight, such as a long-lived worker, so it"
-    " could not be swapped or replayed; start that thread in each run, or use a ThreadPoolExecutor"
-)
 
 
 @dataclass(eq=False)
@@ -27,21 +24,14 @@ class Watch:
     live: LiveRun
     spec: AgentSpec
     replaced_prompt: str | None = None  # the agent's own system prompt, once the variant's took its place
-    refusal: RunError | None = None  # why none of its calls may be sent
+    role: Role = "agent"
+    suspects: Sequence["Watch"] = ()  # for a call that belongs to no run: those that may have made it
     # A stream that the agent drops without closing it would keep its slot and its money for good.
     open_streams: set[Callable[[], None]] = field(default_factory=set)
     dialogue: Dialogue = field(init=False)
 
     def __post_init__(self) -> None:
         self.dialogue = Dialogue(self.live, keep_messages=self.spec.swap != [])  # else an Agent keeps its own
-
-    @property
-    def alters_calls(self) -> bool:
-        live = self.live
-        return bool(live.candidate.model) or (live.candidate.variant.system_prompt, live.recorded) != (
-            None,
-            None,
-        )
 
 
 class _Thread(threading.local):
@@ -70,31 +60,46 @@ def unwatch(live: LiveRun) -> None:
             settle()
 
 
+@contextmanager
+def as_user(live: LiveRun) -> Iterator[None]:
+    """Model calls made in here are a scripted user's: counted as such, and never swapped."""
+    token = _watching.set(Watch(live, AgentSpec.model_construct(swap=[]), role="user"))
+    try:
+        yield
+    finally:
+        _watching.reset(token)
+
+
 def mark_pytest_thread() -> None:
     """Fixtures and ordinary tests run on this thread, and their calls are their own."""
     _thread.pytests = True
 
 
 def may_capture() -> bool:
-    """Whether traffic from here could be an agent's."""
+    """Whether traffic from here could be an agent's or a scripted user's."""
     if model_traffic.get() or _is_ours():
         return False
     return _watching.get() is not None or (bool(_in_flight) and not _thread.pytests and not current.get())
 
 
+def is_agents() -> bool:
+    """Whether traffic from here is the agent's own: not a metric's, a scripted user's or ours."""
+    return may_capture() and ((watched := _watching.get()) is None or watched.role == "agent")
+
+
 def _is_ours() -> bool:
-    return _thread.ours or threading.current_thread().name == "agenteval-core"
+    return _thread.ours or core.is_here
 
 
 def place() -> Watch | None:
     """The watch for a model call made from here. One that belongs to no run gets a watch of its own."""
     watched = _watching.get()
-    if watched and (watched.live in _in_flight or watched.live.abandoned):
+    if watched and (watched.live in _in_flight or watched.live.abandoned or watched.role == "user"):
         return watched
     suspects = [each for each in list(_in_flight.values()) if not watched or each.spec is watched.spec]
     if not watched and len(suspects) == 1 and suspects[0].live.suite not in _overlapped:
         return suspects[0]
-    return _stray([watched, *suspects] if watched else suspects)
+    return _stray([watched, *suspects] if watched else sorted(suspects, key=lambda it: not it.live.budgeted))
 
 
 def _stray(suspects: list[Watch]) -> Watch | None:
@@ -109,13 +114,7 @@ def _stray(suspects: list[Watch]) -> Watch | None:
         budgeted=like.budgeted,
         ended=True,
     )
-    stray = Watch(live, suspects[0].spec)
-    differ = any(each.live.candidate != like.candidate for each in suspects)
-    if like.recorded is not None or (differ and any(each.alters_calls for each in suspects)):
-        stray.refusal = RunError("swap", UNPLACEABLE)
-        for each in suspects:
-            each.live.fault = stray.refusal
-    return stray
+    return Watch(live, suspects[0].spec, suspects=suspects)
 
 
 def start_thread(start: Callable[[], None], thread: threading.Thread, args: Any, kwargs: Any) -> None:

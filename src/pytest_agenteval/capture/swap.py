@@ -163,7 +163,10 @@ def for_other_provider(model: Model, asked: Json, address: Address, keys: Collec
             f"{route.key_variable} holds the key that the agent sends to {address.base}, so it is not sent to"
             f" {route.host}; give the model `api_base` to stay there, or `api_key_env` for a key of its own",
         )
-    request = {name: value for name, value in asked.items() if name != "service_tier"}
+    unused = () if asked.get("tools") else ("tools", "tool_choice", "parallel_tool_calls")
+    request = {
+        key: value for key, value in asked.items() if key not in (*_KEPT_THERE, *unused, "service_tier")
+    }
     limit = request.pop("max_completion_tokens", None) or request.pop("max_tokens", None)
     if limit and "max_completion_tokens" not in model.params:
         request["max_tokens"] = min(limit, prices.facts(model).get("max_output_tokens") or limit)

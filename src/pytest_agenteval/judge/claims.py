@@ -39,23 +39,21 @@ async def list_claims(judge: Model, question: str, answer: str) -> list[str]:
 
 async def verify(judge: Model, claims: list[str], context: list[str]) -> list[Support]:
     """A verdict for each claim, in their order."""
-    numbers = range(1, len(claims) + 1)
+    # A key for each claim, where a list would let a small model skip some or run on past the last.
+    keys = [f"claim_{number}" for number in range(1, len(claims) + 1)]
 
     def read(reply: Any) -> list[Support]:
-        given = field(reply, "verdicts", list)
-        verdicts = {
-            field(each, "claim", int): Support(field(each, "supported", bool), field(each, "reason", str))
-            for each in given
-        }
-        if left := [str(number) for number in numbers if number not in verdicts]:
-            raise ValueError(f"the answer left claim {', '.join(left)} of {len(claims)} unjudged")
-        if len(given) != len(claims):
-            raise ValueError(f"the answer had {len(given)} verdicts for {len(claims)} claims")
-        return [verdicts[number] for number in numbers]
+        if left := [key for key in keys if not isinstance(reply, dict) or reply.get(key) is None]:
+            raise ValueError(f"the answer left {len(left)} of {len(keys)} claims unjudged, {left[0]} first")
+        if len(reply) > len(keys):
+            raise ValueError(f"the answer had {len(reply)} verdicts for {len(keys)} claims")
+        return [
+            Support(field(reply[key], "supported", bool), field(reply[key], "reason", str)) for key in keys
+        ]
 
     lines = (" ".join(claim.split()) for claim in claims)
     material = quoted({"context": "\n\n".join(context), "claims": numbered(lines)})
-    form = '{"verdicts": [{"claim": <its number>, "reason": <why>, "supported": <true or false>}, …]}'
-    verdict = object_of(claim={"type": "integer"}, reason={"type": "string"}, supported={"type": "boolean"})
-    schema = object_of(verdicts={"type": "array", "items": verdict})
+    form = '{"claim_1": {"reason": <why>, "supported": <true or false>}, "claim_2": …}'
+    verdict = object_of(reason={"type": "string"}, supported={"type": "boolean"})
+    schema = object_of(**dict.fromkeys(keys, verdict))
     return await ask(judge, f"{material}\n\n{VERIFY.format(count=len(claims))}", form, schema, read)

@@ -49,10 +49,9 @@ class Call:
         host: str = "",
         key_hint: str = "",
         embedding: bool = False,
-        urgent: bool = False,
     ) -> None:
         """`request` is in chat format. `host` is the base URL, without secrets; `key_hint` the key's variable."""
-        self._live, self._model, self._urgent = live, model, urgent
+        self._live, self._model = live, model
         self._host, self._key_hint = host or model.provider, key_hint
         self._name = f"{model.provider}/{model.model}"
         self._queue = queue_at(host, model.model)
@@ -101,7 +100,7 @@ class Call:
                         "model": self._name,
                         "max_concurrent": self._model.max_concurrent,
                         "worst_usd": self._worst,
-                        "urgent": self._urgent,
+                        "urgent": live.blocks_loop,
                         "opening_s": 0.2 if self._queue.local and self._model.provider == "openai" else 1.5,
                     }
                 )

@@ -69,6 +69,7 @@ class LiveRun:
     fault: RunError | None = None  # one that the agent has not got past
     applied: set[str] = field(default_factory=set)  # which of "model" and "system_prompt" took effect
     recorded: list[ModelCall] | None = None  # under --eval-replay, the calls that are still unused
+    blocks_loop: bool = False  # its calls block the loop that async agents share, so it cannot wait for them
     ended: bool = False  # a call made after this still counts against the budget, and is reported
     abandoned: bool = False  # timed out or cancelled: what is left of it may call no model
     attached: dict[str, Any] = field(default_factory=dict)  # what mocks and capture keep for this run

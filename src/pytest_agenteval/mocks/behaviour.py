@@ -26,6 +26,7 @@ class CheckedRule:
 class Answer:
     """What a rule makes of one call. One that gives only a latency has nothing to say."""
 
+    fits: bool = False
     latency_s: float = 0
     speaks: bool = False
     value: Any = None
@@ -89,10 +90,10 @@ class Script:
         rule, error = self._rules[place].rule, self._rules[place].error
         latency_s = rule.latency_ms / 1000
         if rule.raises and error:
-            return Answer(latency_s, True, error=error(fill(rule.raises.message, values)))
+            return Answer(True, latency_s, True, error=error(fill(rule.raises.message, values)))
         reply = rule.sequence[min(used, len(rule.sequence) - 1)] if rule.sequence else rule.returns
         speaks = bool(rule.sequence) or "returns" in rule.model_fields_set
-        return Answer(latency_s, speaks, _filled(reply, values))
+        return Answer(True, latency_s, speaks, _filled(reply, values))
 
 
 def error_text(error: BaseException) -> str:

@@ -26,6 +26,7 @@ class Method:
     name: str
     signature: inspect.Signature  # without `self`
     is_async: bool = False
+    is_stream: bool = False  # an async generator
     is_attribute: bool = False
 
     @functools.cached_property
@@ -136,7 +137,8 @@ def _method(name: str, function: Callable[..., Any], bound: bool) -> Method:
     parameters = list(signature.parameters.values())
     if not bound and parameters and parameters[0].kind is not inspect.Parameter.VAR_POSITIONAL:
         signature = signature.replace(parameters=parameters[1:])
-    return Method(name, signature, inspect.iscoroutinefunction(inspect.unwrap(function)))
+    inner = inspect.unwrap(function)
+    return Method(name, signature, inspect.iscoroutinefunction(inner), inspect.isasyncgenfunction(inner))
 
 
 def constructor_arguments(own_class: type, data: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import inspect
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -54,7 +54,9 @@ class Mock:
         if self.instance is not None:
             return getattr(self.instance, name)
         if name in self._data:
-            return _as_annotated(method, self._data[name]) if method else self._data[name]
+            if method:
+                self._data[name] = _as_annotated(method, self._data[name])
+            return self._data[name]
         if name[0] == "_" or not (method or hasattr(self.design.interface, name)):
             raise AttributeError(
                 f"the mock of {self.design.name} has no attribute {name!r}; give it in `data`"
@@ -74,7 +76,17 @@ class Mock:
         return self._callable(self.design.methods[self.design.interface.__name__])
 
     def _callable(self, method: Method) -> Callable[..., Any]:
-        return functools.partial(self._call_async if method.is_async else self._call, method)
+        call = self._stream if method.is_stream else self._call_async if method.is_async else self._call
+        return functools.partial(call, method)
+
+    async def _stream(self, method: Method, /, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        items = await self._call_async(method, *args, **kwargs)
+        if isinstance(items, AsyncIterable):
+            async for item in items:
+                yield item
+        else:
+            for item in items or ():
+                yield item
 
     def _call(self, method: Method, /, *args: Any, **kwargs: Any) -> Any:
         with self._recording(method, args, kwargs) as (step, answer):
@@ -116,7 +128,7 @@ class Mock:
         if self.instance is not None and hasattr(self.instance, method.name):
             member = getattr(self.instance, method.name)
             return member if method.is_attribute else member(*args, **kwargs)
-        if self.design.strict and not answer.latency_s:
+        if self.design.strict and not answer.fits:
             shown = ", ".join(f"{name}={value!r}" for name, value in step.args.items())
             raise UnansweredCall(
                 f"no rule answers {self.design.name}.{method.name}({shown}), and the mock is strict"
@@ -167,17 +179,25 @@ class _Double:
     def __bool__(self) -> bool:
         return True
 
-    def __enter__(self) -> "_Double":
-        return self
+    # An interface's mock has nothing to open or close. A class of the user's own may.
 
-    def __exit__(self, *error: object) -> None:
-        """There is no connection to close."""
+    def __enter__(self) -> Any:
+        own = self._mock.instance
+        entered = own.__enter__() if hasattr(own, "__enter__") else own
+        return self if entered is own else entered
 
-    async def __aenter__(self) -> "_Double":
-        return self
+    def __exit__(self, *error: object) -> Any:
+        own = self._mock.instance
+        return hasattr(own, "__exit__") and own.__exit__(*error)
 
-    async def __aexit__(self, *error: object) -> None:
-        """There is no connection to close."""
+    async def __aenter__(self) -> Any:
+        own = self._mock.instance
+        entered = await own.__aenter__() if hasattr(own, "__aenter__") else own
+        return self if entered is own else entered
+
+    async def __aexit__(self, *error: object) -> Any:
+        own = self._mock.instance
+        return hasattr(own, "__aexit__") and await own.__aexit__(*error)
 
 
 def _forward(name: str) -> Callable[..., Any]:

@@ -14,7 +14,7 @@ from contextvars import Context
 from typing import Any
 from urllib.parse import urlsplit
 
-from pytest_agenteval.capture.placing import may_capture, model_traffic
+from pytest_agenteval.capture.placing import is_agents, model_traffic
 from pytest_agenteval.llm.live import LiveRun, current
 from pytest_agenteval.records import Event
 
@@ -97,8 +97,7 @@ def _guarded_run(sock: socket.socket | None = None) -> LiveRun | None:
         return None
     if sock is not None and model_traffic.get():  # TLS and HTTP/2 go on writing after the call is sent
         _model_sockets.add(sock)
-    # What capture looks at is the agent's own traffic: not a metric's, and not ours.
-    return live if may_capture() and sock not in _model_sockets else None
+    return live if is_agents() and sock not in _model_sockets else None
 
 
 def _check(live: LiveRun | None, address: Any) -> None:

@@ -12,6 +12,7 @@ from pytest_agenteval.agents.conversation import check_conversations
 from pytest_agenteval.agents.prepare import prepare_agent
 from pytest_agenteval.agents.recorded import Recording, read_recordings
 from pytest_agenteval.agents.subject import Subject
+from pytest_agenteval.capture import hooks
 from pytest_agenteval.errors import Invalid, Problems, Where, did_you_mean
 from pytest_agenteval.llm.client import check_model
 from pytest_agenteval.metrics.scorer import Scorer, prepare_metrics
@@ -60,6 +61,8 @@ class Prepared:
             if self.subject and self.calls_agent:
                 stack.enter_context(self.subject.installed())
                 stack.enter_context(self.world.installed())
+                if self.suite.spec.kind == "conversation":  # a scripted user may call a model too
+                    stack.enter_context(hooks.installed())
             yield
 
 

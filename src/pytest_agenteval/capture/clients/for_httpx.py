@@ -9,10 +9,14 @@ import wrapt
 
 from pytest_agenteval.capture.exchange import Answer, Exchange, finish, intercept
 from pytest_agenteval.capture.placing import may_capture
-from pytest_agenteval.capture.wire.formats import address_of
+from pytest_agenteval.capture.wire.formats import Address, address_of
 from pytest_agenteval.threads import core
 
 T = TypeVar("T")
+
+_LENGTH = (b"content-length", b"transfer-encoding")
+# These lead to an app in this process, whose own calls are the real ones even if it offers a chat API.
+_INTO_AN_APP = ("ASGITransport", "WSGITransport", "_TestClientTransport")
 
 
 class _Link:
@@ -38,9 +42,6 @@ class _Link:
         response = self._httpx.Response(answer.status, headers=answer.headers, request=self._request, **body)
         response.elapsed = datetime.timedelta()
         return response
-
-
-_LENGTH = (b"content-length", b"transfer-encoding")
 
 
 class _BlockingLink(_Link):
@@ -107,22 +108,28 @@ class _Body:
         await self._exchange.close()
 
 
+def _model_address(client: Any, request: Any) -> Address | None:
+    if request.method != "POST" or not may_capture() or type(client._transport).__name__ in _INTO_AN_APP:
+        return None
+    return address_of(str(request.url))
+
+
 @functools.cache  # httpx2 can stand in for httpx under its name
 def hook(httpx: Any) -> None:
     blocking_body = type("BlockingBody", (_Body, httpx.SyncByteStream), {})
     async_body = type("AsyncBody", (_Body, httpx.AsyncByteStream), {})
 
-    def send(real: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+    def send(real: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
         request = args[0] if args else kwargs["request"]
-        if request.method == "POST" and may_capture() and (address := address_of(str(request.url))):
+        if address := _model_address(client, request):
             link = _BlockingLink(httpx, real, request)
             if exchange := intercept(address, request.headers, request.read(), link):
-                return link.response(finish(exchange.start()), blocking_body(exchange))
+                return link.response(exchange.start_blocking(), blocking_body(exchange))
         return real(request)
 
-    async def send_async(real: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+    async def send_async(real: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
         request = args[0] if args else kwargs["request"]
-        if request.method == "POST" and may_capture() and (address := address_of(str(request.url))):
+        if address := _model_address(client, request):
             link = _AsyncLink(httpx, real, request)
             if exchange := intercept(address, request.headers, await request.aread(), link):
                 return link.response(await exchange.start(), async_body(exchange))

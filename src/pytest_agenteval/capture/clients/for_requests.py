@@ -80,7 +80,7 @@ def hook(requests: Any) -> None:
             if isinstance(content, bytes) and (
                 exchange := intercept(address, request.headers, content, link)
             ):
-                return link.response(finish(exchange.start()), exchange)
+                return link.response(exchange.start_blocking(), exchange)
         return send_one(request)
 
     wrapt.wrap_function_wrapper(requests.adapters.HTTPAdapter, "send", send)

@@ -11,9 +11,14 @@ function baselineSection() {
   const { baseline } = summary;
   if (!baseline) return null;
   return [
-    note("Against ", h("code", {}, baseline.id), baseline.note && ` (${baseline.note})`, ". ",
+    note(
+      "Against ",
+      h("code", {}, baseline.id),
+      baseline.note && ` (${baseline.note})`,
+      ". ",
       baseline.added.length > 0 && `Not in the baseline: ${baseline.added.join(", ")}. `,
-      baseline.removed.length > 0 && `Only in the baseline: ${baseline.removed.join(", ")}.`),
+      baseline.removed.length > 0 && `Only in the baseline: ${baseline.removed.join(", ")}.`,
+    ),
     baseline.warnings.filter((text) => !summary.warnings.includes(text)).map(warning),
     h("div", { class: "columns thirds" }, baseline.candidates.map(diffCard)),
   ];
@@ -22,22 +27,46 @@ function baselineSection() {
 function diffCard(diff, place) {
   const number = summary.candidates.findIndex((each) => each.name === diff.name);
   const lists = [
-    ["▼ Regressed", diff.regressed], ["▲ Improved", diff.improved],
-    ["New, not paired", diff.added], ["Gone, not paired", diff.removed],
-    ["Edited, not paired", diff.changed], ["Not scored on one side", diff.unscored],
+    ["▼ Regressed", diff.regressed],
+    ["▲ Improved", diff.improved],
+    ["New, not paired", diff.added],
+    ["Gone, not paired", diff.removed],
+    ["Edited, not paired", diff.changed],
+    ["Not scored on one side", diff.unscored],
   ].filter(([, ids]) => ids.length);
-  const changes = page.changes[place].map(([name, values, change]) => [name, values, change && badge(...CHANGES[change])]);
+  const changes = page.changes[place].map(([name, values, change]) => [
+    name,
+    values,
+    change && badge(...CHANGES[change]),
+  ]);
   const heading = [
     candidateName(diff, number),
     diff.baseline_name && diff.baseline_name !== diff.name && muted(`against ${diff.baseline_name}`),
     diff.verdict ? badge(...CHANGES[diff.verdict]) : badge("plain", "not tested"),
   ];
-  return card(heading,
+  return card(
+    heading,
     h("p", {}, diff.text),
-    h("dl", { class: "facts" }, lists.map(([label, ids]) => h("div", {},
-      h("dt", {}, `${label} (${whole(ids.length)})`),
-      h("dd", {}, someOf(ids, (id) => h("li", {}, caseLink(id, number)), 8, h("ul", { class: "inline" })))))),
-    fold("Metrics, before → after", () => table("Metric changes", ["Metric", "Before → after", "Change"], changes)));
+    h(
+      "dl",
+      { class: "facts" },
+      lists.map(([label, ids]) =>
+        h(
+          "div",
+          {},
+          h("dt", {}, `${label} (${whole(ids.length)})`),
+          h(
+            "dd",
+            {},
+            someOf(ids, (id) => h("li", {}, caseLink(id, number)), 8, h("ul", { class: "inline" })),
+          ),
+        ),
+      ),
+    ),
+    fold("Metrics, before → after", () =>
+      table("Metric changes", ["Metric", "Before → after", "Change"], changes),
+    ),
+  );
 }
 
 /** Opens the case's most telling run on this candidate: one that failed, if any did. */

@@ -3,7 +3,13 @@
 const page = JSON.parse(document.getElementById("data").textContent);
 const { summary } = page;
 
-const cases = page.cases.map(([id, description, tags, input]) => ({ id, description, tags, input, runs: [] }));
+const cases = page.cases.map(([id, description, tags, input]) => ({
+  id,
+  description,
+  tags,
+  input,
+  runs: [],
+}));
 const caseById = new Map(cases.map((each) => [each.id, each]));
 
 // `reasons` are [the metric that it missed or null, what happened], the gravest first.

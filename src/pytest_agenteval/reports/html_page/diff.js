@@ -1,6 +1,6 @@
 // Finds what two lists have in common, and marks where two texts differ.
 
-const MOST_COMPARISONS = 4_000_000;
+const MOST_COMPARISONS = 10_000_000;
 
 /**
  * Pairs [left, right] in order, along the longest common subsequence; an item with no partner has null.
@@ -10,7 +10,7 @@ function align(left, right, key = (item) => item) {
   const [a, b] = [left.map(key), right.map(key)];
   let [start, endA, endB] = [0, a.length, b.length];
   while (start < endA && start < endB && a[start] === b[start]) start++;
-  while (start < endA && start < endB && a[endA - 1] === b[endB - 1]) endA--, endB--;
+  while (start < endA && start < endB && a[endA - 1] === b[endB - 1]) (endA--, endB--);
 
   const pairs = left.slice(0, start).map((item, i) => [item, right[i]]);
   let [i, j] = [start, start];
@@ -20,9 +20,10 @@ function align(left, right, key = (item) => item) {
     const at = (x, y) => (x - start) * width + y - start;
     for (let x = endA - 1; x >= start; x--) {
       for (let y = endB - 1; y >= start; y--) {
-        longest[at(x, y)] = a[x] === b[y]
-          ? longest[at(x + 1, y + 1)] + 1
-          : Math.max(longest[at(x + 1, y)], longest[at(x, y + 1)]);
+        longest[at(x, y)] =
+          a[x] === b[y]
+            ? longest[at(x + 1, y + 1)] + 1
+            : Math.max(longest[at(x + 1, y)], longest[at(x, y + 1)]);
       }
     }
     while (i < endA && j < endB) {
@@ -41,7 +42,7 @@ function align(left, right, key = (item) => item) {
 function markDifferences(left, right) {
   const words = /\s+|[\p{L}\p{M}\p{N}_]+(?:\.\d+)?|[^]/gu;
   const lines = /[^\n]*\n|[^\n]+/g;
-  const unit = Math.max(left.length, right.length) > 6000 && left.includes("\n") ? lines : words;
+  const unit = Math.max(left.length, right.length) > 4000 && left.includes("\n") ? lines : words;
   const pairs = align(left.match(unit) ?? [], right.match(unit) ?? []);
   return ["del", "ins"].map((tag, side) => {
     const own = pairs.filter((pair) => pair[side] != null);

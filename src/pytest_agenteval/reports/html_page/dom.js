@@ -29,9 +29,27 @@ const card = (title, ...children) => h("div", { class: "card" }, title && h("h3"
 /** A table that scrolls sideways where it must. The first cell of each row is its heading. */
 function table(label, headings, rows, kind = "figures") {
   const cell = (content, column) => (column ? h("td", {}, content) : h("th", { scope: "row" }, content));
-  return scroller(label, h("table", { class: kind },
-    h("thead", {}, h("tr", {}, headings.map((heading) => h("th", { scope: "col" }, heading)))),
-    h("tbody", {}, rows.map((row) => h("tr", {}, row.map(cell))))));
+  return scroller(
+    label,
+    h(
+      "table",
+      { class: kind },
+      h(
+        "thead",
+        {},
+        h(
+          "tr",
+          {},
+          headings.map((heading) => h("th", { scope: "col" }, heading)),
+        ),
+      ),
+      h(
+        "tbody",
+        {},
+        rows.map((row) => h("tr", {}, row.map(cell))),
+      ),
+    ),
+  );
 }
 
 const scroller = (label, content) =>
@@ -61,8 +79,11 @@ function someOf(items, render, first, container = h("ul", { class: "list" })) {
 }
 
 function choice(label, options, onchange) {
-  const select = h("select", { "aria-label": label, onchange: () => onchange(select.value) },
-    options.map(([value, text]) => h("option", { value }, text)));
+  const select = h(
+    "select",
+    { "aria-label": label, onchange: () => onchange(select.value) },
+    options.map(([value, text]) => h("option", { value }, text)),
+  );
   return select;
 }
 
@@ -83,7 +104,9 @@ const known = (format) => (value) => (value == null ? "–" : format(value));
 const numbers = (options) => known(new Intl.NumberFormat("en", options).format);
 const whole = numbers({});
 const decimal = numbers({
-  maximumFractionDigits: 3, maximumSignificantDigits: 3, roundingPriority: "morePrecision",
+  maximumFractionDigits: 3,
+  maximumSignificantDigits: 3,
+  roundingPriority: "morePrecision",
 });
 const dollars = known((usd) => {
   if (usd < 0.000001) return usd ? "<$0.000001" : "$0";

@@ -10,17 +10,36 @@ const sections = [
   ["details", "Details", detailsSection()],
 ].filter(([, , content]) => content);
 
-const themes = [["light dark", "System theme"], ["light", "Light"], ["dark", "Dark"]];
+const themes = [
+  ["light dark", "System theme"],
+  ["light", "Light"],
+  ["dark", "Dark"],
+];
 
-refill(document.querySelector("nav"),
-  h("div", {}, sections.map(([id, title]) => h("a", { href: `#${id}` }, title))),
-  choice("Theme", themes, (scheme) => (document.documentElement.style.colorScheme = scheme)));
+refill(
+  document.querySelector("nav"),
+  h(
+    "div",
+    {},
+    sections.map(([id, title]) => h("a", { href: `#${id}` }, title)),
+  ),
+  choice("Theme", themes, (scheme) => (document.documentElement.style.colorScheme = scheme)),
+);
 
-refill(document.querySelector("main"),
-  h("header", {},
+refill(
+  document.querySelector("main"),
+  h(
+    "header",
+    {},
     h("h1", {}, summary.suite),
-    note([summary.description, summary.id, summary.note, summary.mode !== "live" && summary.mode].filter(Boolean).join(" · "))),
+    note(
+      [summary.description, summary.id, summary.note, summary.mode !== "live" && summary.mode]
+        .filter(Boolean)
+        .join(" · "),
+    ),
+  ),
   verdictBanner(),
-  sections.map(([id, title, content]) => h("section", { id }, h("h2", {}, title), content)));
+  sections.map(([id, title, content]) => h("section", { id }, h("h2", {}, title), content)),
+);
 
 startViewer();

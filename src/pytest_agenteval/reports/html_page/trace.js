@@ -8,7 +8,7 @@ function runParts(stored) {
   return [
     { title: "Outcome", rows: outcomeRows(stored) },
     { title: "Metrics", rows: Object.entries(stored.metrics).flatMap(metricRows) },
-    { title: "Conversation", rows: trace.conversation ? conversationRows(trace) : [] },
+    { title: "Conversation", rows: isDialogue(trace) ? conversationRows(trace) : [] },
     { title: "Timeline", rows: timelineRows(trace.steps) },
     { title: "Also recorded", rows: recordedRows(stored) },
   ];
@@ -49,33 +49,43 @@ function metricRows([name, measurement]) {
   if (!isProminent([name, measurement])) return [];
   const { value, passed, required, threshold, reason, details, expected, actual } = measurement;
   const missed = required ? badge("bad", "✕ missed") : badge("warn", "! warning");
-  const compared = [["Expected", expected], ["Actual", actual]];
-  return [{
-    key: name,
-    head: [
-      passed != null && (passed ? badge("good", "✓ met") : missed),
-      stepName(name),
-      h("span", { class: "value" }, value == null ? "no value" : figure(value)),
-      threshold && muted(`${required ? "must" : "should"} be ${threshold}`),
-    ],
-    fields: [["Reason", reason], ...(passed === false ? compared : [])],
-    more: [...(passed === false ? [] : compared), ["Details", details]],
-  }];
-}
-
-function conversationRows({ conversation, messages }) {
-  const { end, turns, goal, persona, facts } = conversation;
+  const compared = [
+    ["Expected", expected],
+    ["Actual", actual],
+  ];
   return [
     {
-      key: "ending",
-      head: [stepName("Ended as"), h("code", {}, end), muted(`after ${count(turns, "turn")}`)],
-      fields: [["Goal", goal], ["Persona", persona], ["Facts", isEmpty(facts) ? null : facts]],
+      key: name,
+      head: [
+        passed != null && (passed ? badge("good", "✓ met") : missed),
+        stepName(name),
+        h("span", { class: "value" }, value == null ? "no value" : figure(value)),
+        threshold && muted(`${required ? "must" : "should"} be ${threshold}`),
+      ],
+      fields: [["Reason", reason], ...(passed === false ? compared : [])],
+      more: [...(passed === false ? [] : compared), ["Details", details]],
     },
-    ...messages.filter((message) => message.role !== "system").map((message) => ({
-      key: message.role,
-      fields: [[{ user: "User", assistant: "Agent", tool: "Tool" }[message.role] ?? message.role, said(message)]],
-    })),
   ];
+}
+
+// A run recorded elsewhere has no model calls for the timeline: its messages are the whole story.
+const isDialogue = (trace) => trace.conversation || !trace.steps.some((step) => step.kind === "model");
+
+function conversationRows({ conversation, messages }) {
+  const speakers = { user: "User", assistant: "Agent", tool: "Tool" };
+  const rows = messages.map((message) => {
+    const field = [speakers[message.role] ?? message.role, said(message)];
+    return { key: message.role, [message.role in speakers ? "fields" : "more"]: [field] };
+  });
+  if (!conversation) return rows;
+  const { end, turns, goal, persona, facts } = conversation;
+  const head = [stepName("Ended as"), h("code", {}, end), muted(`after ${count(turns, "turn")}`)];
+  const fields = [
+    ["Goal", goal],
+    ["Persona", persona],
+    ["Facts", isEmpty(facts) ? null : facts],
+  ];
+  return [{ key: "ending", head, fields }, ...rows];
 }
 
 /** A chat message as people read it: its text, its attachments by kind, and the tools that it calls. */
@@ -83,9 +93,13 @@ function said(message) {
   const parts = Array.isArray(message?.content)
     ? message.content.map((part) => part?.text ?? `[${part?.type}]`)
     : [message?.content];
-  const calls = [message?.tool_calls ?? []].flat()
+  const calls = [message?.tool_calls ?? []]
+    .flat()
     .map((call) => `→ ${call?.function?.name}(${asText(call?.function?.arguments ?? "")})`);
-  return [...parts, ...calls].filter((part) => part != null && part !== "").map(asText).join("\n");
+  return [...parts, ...calls]
+    .filter((part) => part != null && part !== "")
+    .map(asText)
+    .join("\n");
 }
 
 const STEP_ROWS = {
@@ -98,6 +112,7 @@ const STEP_ROWS = {
       step.retries > 0 && `retried ${count(step.retries, "time")}`,
       step.finish_reason === "length" && "cut off by the token limit",
       step.embedding && "embedding",
+      step.lost && "its reply was lost, and may have been billed",
       step.replayed && "replayed",
     ];
     const asked = [messages ?? []].flat().map((message) => `[${message?.role}]\n${said(message)}`);
@@ -105,7 +120,10 @@ const STEP_ROWS = {
       key: step.role,
       head: [stepName(who), muted([step.model, ...facts.filter(Boolean)].join(" · "))],
       fields: [["Reply", said(step.reply)]],
-      more: [["Request", asked.join("\n\n")], ["Settings", isEmpty(settings) ? null : settings]],
+      more: [
+        ["Request", asked.join("\n\n")],
+        ["Settings", isEmpty(settings) ? null : settings],
+      ],
     };
   },
   tool: (step) => callRow("Tool", step.name, step),
@@ -120,7 +138,10 @@ const STEP_ROWS = {
 const callRow = (kind, name, step) => ({
   key: `${kind} ${name}`,
   head: [stepName(kind), h("code", {}, name)],
-  fields: [["Arguments", step.args], ["Result", step.result]],
+  fields: [
+    ["Arguments", step.args],
+    ["Result", step.result],
+  ],
 });
 
 function timelineRows(steps) {
@@ -128,13 +149,18 @@ function timelineRows(steps) {
   const share = (time) => `${(100 * time) / end}%`;
   return steps.map((step) => {
     const row = STEP_ROWS[step.kind](step);
-    if (step.error) row.head.push(statusBadge("error")), row.fields.push(["Error", step.error]);
+    if (step.error) (row.head.push(statusBadge("error")), row.fields.push(["Error", step.error]));
     // Runs recorded elsewhere have no times.
     if (end > 0) {
       const style = { left: share(step.at), width: share(step.duration_s) };
-      row.head.push(h("span", { class: "when", title: `starts at ${seconds(step.at)}` },
-        h("span", { class: "track" }, h("span", { class: `bar ${step.role ?? step.kind}`, style })),
-        muted(step.duration_s ? seconds(step.duration_s) : "")));
+      row.head.push(
+        h(
+          "span",
+          { class: "when", title: `starts at ${seconds(step.at)}` },
+          h("span", { class: "track" }, h("span", { class: `bar ${step.role ?? step.kind}`, style })),
+          muted(step.duration_s ? seconds(step.duration_s) : ""),
+        ),
+      );
     }
     return row;
   });
@@ -147,10 +173,12 @@ function recordedRows({ trace, metrics, case: { extra } }) {
   const dialogue = trace.messages.map((message) => `[${message.role}]\n${said(message)}`).join("\n\n");
   return [
     ["Measured always", measured.join("\n")],
-    ["Messages", trace.conversation ? null : dialogue],
+    ["Messages", isDialogue(trace) ? null : dialogue],
     ["Context", trace.context],
     ["Mock data afterwards", trace.state],
     ["Printed", trace.printed],
     ["Other columns of the case", extra],
-  ].filter(([, value]) => !isEmpty(value)).map((field) => ({ key: field[0], more: [field] }));
+  ]
+    .filter(([, value]) => !isEmpty(value))
+    .map((field) => ({ key: field[0], more: [field] }));
 }
