@@ -75,3 +75,16 @@ def test_an_agent_of_ours_and_its_judge_are_replayed_with_no_key(project, apis):
     [run] = project.runs()
     assert (run["output"], run["metrics"]["llm_judge"]["value"], len(apis.seen)) == ("Hello", 1, 2)
     assert [call["replayed"] for call in steps(run)] == [True, True]
+
+
+def test_a_regression_gate_is_never_open_for_want_of_a_test(project, provider):
+    code = "def answer(text):\n    return ask(text)['content']"
+    keys = {"metrics": [{"type": "contains", "params": {"value": "ok"}}], "min_pass_rate": 0}
+    write(project, code, ["a"], **keys)
+    assert project.pytest().code == 0
+    gate = ["--baseline", "latest", "--fail-on-regression"]
+    assert project.pytest("--replay", "latest", *gate).code == 0
+    write(project, f"{code}.upper()", ["a"], **keys)
+    assert project.pytest("--replay", "latest", *gate).code == 1
+    live = project.pytest(*gate)
+    assert (live.code, "its runs were replayed" in live.out) == (2, True)

@@ -23,6 +23,7 @@ MOST_GROUPS = 5
 MOST_MIXUPS = 5
 MOST_HISTORY = 50
 NARROWEST_COLUMN = 16
+LONGEST_UNFOLDED = 20
 
 _PART = re.compile(r" (?=\()|(?<=,) ")
 
@@ -66,10 +67,13 @@ def _say(text: str, width: int, style: str = "", indent: str = "") -> list[Line]
 
 
 def _table(rows: Table, indent: str = "", *, folded: bool = False) -> list[Line]:
-    """`folded` puts each part of a figure, such as what follows it in brackets, on a line of its own."""
+    """`folded` puts each part of a long cell, such as what follows it in brackets, on a line of its own."""
     header, *body = ([one_line(cell) for cell in row] for row in rows)
     if folded:
-        body = [[*row[:2], *(_PART.sub("\n", cell) for cell in row[2:])] for row in body]
+        header = [cell.replace("/", "/\n") for cell in header]
+        body = [
+            [_PART.sub("\n", cell) if len(cell) > LONGEST_UNFOLDED else cell for cell in row] for row in body
+        ]
     return [(indent + line, "") for line in tabulate(body, header, disable_numparse=True).splitlines()]
 
 

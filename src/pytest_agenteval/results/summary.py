@@ -67,10 +67,6 @@ def summarize(
         summary.ranking = rank(summary.candidates)
     if comparison:
         summary.baseline = compare(comparison.baseline, summary)
-        if comparison.fail_on_regression and "replay" in (plan.mode, comparison.baseline.mode):
-            summary.baseline.warnings.append(
-                "With no test, --eval-fail-on-regression cannot fail; gate replays with --eval-max-drop."
-            )
     summary.warnings += _caveats(summary, made)
     summary.verdict, summary.exit_code, summary.reason = decide(summary, unswapped, comparison)
     return summary

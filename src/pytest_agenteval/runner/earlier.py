@@ -6,6 +6,7 @@ from pathlib import Path
 from pytest_agenteval.errors import Invalid, Problems, short_path
 from pytest_agenteval.records import Plan
 from pytest_agenteval.results.baseline import Comparison
+from pytest_agenteval.results.figures import Summary
 from pytest_agenteval.results.store import Folder, find
 from pytest_agenteval.results.summary import load_summary, unpassed_cases
 from pytest_agenteval.runner.options import Options
@@ -24,7 +25,7 @@ def look_up(results_dir: Path, suite: str, options: Options) -> Earlier:
     if options.baseline:
         with problems.gather():
             baseline = load_summary(find(results_dir, options.baseline, suite))
-            earlier.comparison = Comparison(baseline, options.fail_on_regression, options.max_drop)
+            earlier.comparison = _comparison(baseline, options)
     if options.rerun_failed:
         with problems.gather():
             summary = load_summary(find(results_dir, options.rerun_failed, suite))
@@ -36,6 +37,20 @@ def look_up(results_dir: Path, suite: str, options: Options) -> Earlier:
             _check_suite(source, earlier.source.plan.suite, suite)
     problems.raise_any()
     return earlier
+
+
+def _comparison(baseline: Summary, options: Options) -> Comparison:
+    """Replayed runs get no test, and a gate that waits for one could never shut."""
+    max_drop = options.max_drop
+    if options.fail_on_regression and max_drop is None:
+        if options.replay:
+            max_drop = 0.0  # a replay has no noise, so any drop is a regression
+        elif baseline.mode == "replay":
+            raise Invalid(
+                f"baseline {baseline.id}: its runs were replayed, so --eval-fail-on-regression has nothing to "
+                "test against; name a live evaluation, or use --eval-max-drop"
+            )
+    return Comparison(baseline, options.fail_on_regression, max_drop)
 
 
 def _check_suite(ref: str, theirs: str, ours: str) -> None:
