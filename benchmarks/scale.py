@@ -1,6 +1,7 @@
 """Measures pytest-agenteval alone, at sizes far above the usual, and prints a Markdown table."""
 
 import argparse
+import json
 import math
 import shutil
 import statistics
@@ -124,23 +125,53 @@ def diff(repeats: int, bench: Bench) -> Rows:
 
 
 def capture(bench: Bench) -> Rows:
-    """The difference is small beside the noise, so the two take turns and each gives its median."""
-    questions, folder = bench.sized(500), bench.folder()
+    """The difference is small beside the noise, so short stretches with and without take turns."""
+    rounds, questions, folder = bench.sized(50) + 1, 10, bench.folder()
     calls = 3 * questions
-    suite = {"agent": {"python": "capture_probe:probe"}, "metrics": [ANSWERED]}
-    ours.write_suite(folder, suite, [{"id": "probe", "input": {"questions": questions}}])
-    script = [PROGRAMS / "python", ours.SUITE / "capture_probe.py", str(questions)]
-    plain, captured = [], []
-    for _ in range(3):
-        for command, call_ms in ((script, plain), (ours.PYTEST, captured)):
-            with Provider(Settings()) as provider:
-                run(command, folder, provider.env)
-            expect("requests", provider.count.answered, calls + 3)
-            call_ms.append(1000 * float((folder / "cpu_s.txt").read_text()) / calls)
-        expect("calls captured", ours.read_candidate(folder)["metrics"]["llm_calls"]["value"], calls + 3)
-    before, after = statistics.median(plain), statistics.median(captured)
-    added = f"{after - before:+.2f} ms of CPU a call ({before:.2f} → {after:.2f})"
-    yield f"Capturing {calls:,} calls of OpenAI's SDK", None, added
+    case = {"id": "probe", "input": {"rounds": rounds, "questions": questions}}
+    ours.write_suite(folder, {"agent": {"python": "capture_probe:probe"}}, [case])
+    with Provider(Settings()) as provider:
+        run(ours.PYTEST, folder, provider.env)
+    expect("requests", provider.count.answered, 2 * rounds * calls)
+    expect("calls captured", ours.read_candidate(folder)["metrics"]["llm_calls"]["value"], rounds * calls)
+    [stored] = ours.latest(folder).glob("runs/*.json")
+    pairs = json.loads(stored.read_text())["output"][1:]  # the first pays for imports
+    bare = 1000 * statistics.median(off for off, _ in pairs) / calls
+    added = 1000 * statistics.median(on - off for off, on in pairs) / calls
+    yield "Capturing a call of OpenAI's SDK", None, f"{added:+.2f} ms of CPU, on the SDK's own {bare:.2f}"
+
+
+def no_suite(bench: Bench) -> Rows:
+    folder = bench.folder()
+    (folder / "test_it.py").write_text("def test_it(): pass")
+    pytest = [PROGRAMS / "pytest", "-q"]
+    pairs = [
+        (run([*pytest, "-p", "no:agenteval"], folder).wall_s, run(pytest, folder).wall_s)
+        for _ in range(bench.sized(40))
+    ]
+    bare = 1000 * statistics.median(off for off, _ in pairs)
+    added = 1000 * statistics.median(on - off for off, on in pairs)
+    yield "A project with one test and no suite", None, f"{added:+.0f} ms, on pytest's own {bare:.0f}"
+
+
+def html(bench: Bench) -> Rows:
+    if not (chromium := shutil.which("chromium")):
+        raise Incomplete("chromium is not on the PATH")
+    quiet = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+    # The namespace makes every user root, as whom Chromium has no sandbox.
+    browser = [chromium, "--headless", "--no-sandbox", *quiet, "--dump-dom"]
+    for runs in map(bench.sized, (100, 10_000, 100_000)):
+        folder = bench.suite("noisy", runs, min_pass_rate=0)
+        run(ours.PYTEST, folder, {"SEED": "1"})
+        page = ours.latest(folder) / "report.html"
+        run([*browser, "about:blank"], folder)  # a first start makes the profile
+        empty_s = run([*browser, "about:blank"], folder).wall_s
+        timing = run([*browser, page.as_uri()], folder)
+        expect("the grid is drawn", f"of {runs:,} runs, in " in (folder / "output.txt").read_text(), True)
+        result = (
+            f"{timing.wall_s - empty_s:.2f} s more than an empty page; {page.stat().st_size / 1e6:.1f} MB"
+        )
+        yield f"Opening `report.html` of {runs:,} runs", timing, result
 
 
 MEASURES = {
@@ -153,6 +184,8 @@ MEASURES = {
     "diff": partial(diff, 1),
     "diff-repeats": partial(diff, 5),
     "capture": capture,
+    "no-suite": no_suite,
+    "html": html,
 }
 
 

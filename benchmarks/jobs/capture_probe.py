@@ -1,22 +1,20 @@
-"""Times this process's CPU over many calls through OpenAI's SDK: as a script, or as a captured agent."""
+"""Times this process's CPU over many calls through OpenAI's SDK, with capture off and on in turn."""
 
-import asyncio
-import sys
 import time
-from pathlib import Path
 
 from openai_agent import answer
 from shop import question
 
+from pytest_agenteval.capture.hooks import model_traffic
 
-async def probe(questions: int) -> str:
-    await answer(question(0))  # the first call pays for imports
+
+async def cpu_s(questions: int, captured: bool) -> float:
+    model_traffic.set(not captured)
     started = time.process_time()
     for number in range(questions):
         await answer(question(number))
-    Path("cpu_s.txt").write_text(str(time.process_time() - started))
-    return "answer"
+    return time.process_time() - started
 
 
-if __name__ == "__main__":
-    asyncio.run(probe(int(sys.argv[1])))
+async def probe(rounds: int, questions: int) -> list[tuple[float, float]]:
+    return [(await cpu_s(questions, False), await cpu_s(questions, True)) for _ in range(rounds)]
