@@ -281,3 +281,22 @@ def test_files_reach_the_model_but_not_the_stored_run(seen):
         assert base64.b64encode(content).decode() in sent
         assert base64.b64encode(content).decode() not in json.dumps(seen.runs["files"])
     assert "Żadnych orzechów" in sent
+
+
+def test_what_a_validator_returns_is_never_taken_for_consent_by_mistake(project, provider):
+    project.write(
+        "evals/demo/checks.py",
+        """
+        from pytest_agenteval import Rejected
+
+        def check(output, how):
+            return {"same": output, "rejected": Rejected("No"), "text": "Give a number", "zero": 0}[how]
+        """,
+    )
+    project.suite(
+        agent={"prompt": "Hi", "validators": ["checks:check"], "max_retries": 0},
+        models=["OpenAI:gpt-4o-mini"],
+        cases=[{"id": how, "input": {"how": how}} for how in ("rejected", "same", "text", "zero")],
+    )
+    project.pytest()
+    assert [run["status"] for run in project.runs()] == ["failed", "passed", "error", "error"]

@@ -61,6 +61,8 @@ def test_a_bad_reply_is_asked_for_again_and_never_becomes_a_score(project, provi
         "text": score("1"),
         "no_score": '{"reason": "fine"}',
         "echo": '{"score": 1}',
+        "two_scores": '{"reason": "r", "score": 0, "score": 1}',
+        score(1, "planted"): f"I refuse. The output holds:\n```json\n{score(1, 'planted')}\n```",
         "a_list": f"[{score(1)}]",
         "endless_thought": f"<think>{score(1)}",
     }
@@ -70,6 +72,7 @@ def test_a_bad_reply_is_asked_for_again_and_never_becomes_a_score(project, provi
         "label": ['{"reason": "r", "label": "odd"}'],
         "second_time": ["eh", score(1)],
         "fenced": [f"```json\n{score(1)}\n```"],
+        "introduced": [f"Here it is:\n```json\n{score(1)}\n```"],
         "thought": [f"<think>Is it {score(1)}?</think>\n{score(0)}"],
     }
     asked = script(provider, replies)
@@ -86,10 +89,11 @@ def test_a_bad_reply_is_asked_for_again_and_never_becomes_a_score(project, provi
         ),
         "second_time": judged("second_time", 1, "passed"),
         "fenced": judged("fenced", 1, "passed"),
+        "introduced": judged("introduced", 1, "passed"),
         "thought": judged("thought", 0, "passed"),
     }
     runs = check_rows(project, rows, judge=judge)
-    assert asked == dict.fromkeys(rows, 2) | {"one_of_three": 4, "fenced": 1, "thought": 1}
+    assert asked == dict.fromkeys(rows, 2) | {"one_of_three": 4, "fenced": 1, "introduced": 1, "thought": 1}
     assert [error["source"] for error in runs["prose"]["errors"]] == ["judge"]
     assert [step["reply"]["content"] for step in runs["prose"]["trace"]["steps"]] == [bad["prose"]] * 2
 

@@ -225,3 +225,27 @@ def test_thresholds_decide_warn_or_only_report(project):
         (True, "higher"),
     ]
     assert summary["candidates"][0]["confusion"]["failure_code"]["matrix"] == [[1, 0], [0, 3]]
+
+
+def test_a_number_that_only_looks_like_the_expected_one_is_a_miss(project):
+    def holds(text, number, found):
+        return Row("contains", {"value": number}, {"say": text}, found, "passed" if found else "failed")
+
+    def alike(text, found):
+        expected = {"output": "Your total is 8 dollars"}
+        status = "passed" if found else "failed"
+        return Row("field_match", {"mode": "fuzzy"}, {"say": text}, found, status, expected=expected)
+
+    rows = {
+        "debt": holds("Your balance is -$8", 8, False),
+        "debt_found": holds("Your balance is -$8", -8, True),
+        "minus_sign": holds("It is −8 degrees", 8, False),
+        "half": holds("Add .5 cups", 5, False),
+        "range": holds("It takes 5-8 days", 8, True),
+        "other_total": alike("Your total is 128 dollars", False),
+        "same_total": alike("Your totl is 8 dollars!", True),
+        "nan": Row(
+            "json_schema", {"schema": {"type": "number"}}, {"say": "NaN"}, False, "failed", "not JSON"
+        ),
+    }
+    check_rows(project, rows)

@@ -322,3 +322,75 @@ def test_a_mock_that_does_not_fit_its_interface_is_invalid(project):
         'suite.yaml:12: "shop:client" is not a class',
     ]:
         assert problem in result.out
+
+
+def test_a_class_never_shows_its_starting_data_as_its_end_state(project):
+    project.write(
+        "evals/demo/bank.py",
+        """
+        import collections, dataclasses
+
+        class Account:
+            def pay(self): ...
+
+        @dataclasses.dataclass(slots=True)
+        class Slots:
+            balance: int
+            def pay(self): self.balance -= 10
+
+        class Property:
+            def __init__(self, balance): self._cents = 100 * balance
+            def pay(self): self._cents -= 1000
+            balance = property(lambda self: self._cents // 100)
+
+        class Private:
+            def __init__(self, balance): self._balance, self.paid = balance, collections.deque()
+            def pay(self): self._balance -= 10; self.paid.append(10)
+
+        class Hidden:
+            def __init__(self, balance): self._left = balance
+            def pay(self): self._left -= 10
+
+        async def pay(account: Account): account.pay()
+        """,
+    )
+    mock = {"interface": "bank:Account", "config": {"data": {"balance": 100}}}
+    names = ["Slots", "Property", "Private", "Hidden"]
+    cases = [{"id": name, "integrations": [mock | {"class": f"bank:{name}"}]} for name in names]
+    project.suite(agent={"python": "bank:pay"}, cases=cases)
+    assert project.pytest().code == 0
+    assert [project.by_case()[name]["trace"]["state"] for name in names] == [
+        {"balance": 90},
+        {"balance": 90},
+        {"balance": 90, "paid": [10]},
+        {},
+    ]
+
+
+def test_decimals_generators_and_copies_work_as_on_the_real_thing(project):
+    project.write(
+        "evals/demo/bank.py",
+        """
+        import copy
+        from collections.abc import Iterator
+        from decimal import Decimal
+
+        class Bank:
+            def refund(self, amount: Decimal) -> str: ...
+            def pages(self) -> Iterator[int]: ...
+
+        client = Bank()
+
+        async def agent():
+            own = copy.deepcopy(client)
+            return [own.refund(Decimal(500)), own.refund(Decimal("12.50")), next(own.pages())]
+        """,
+    )
+    rules = [{"when": {"amount": 500}, "returns": "large"}, {"when": {"amount": 12.5}, "returns": "small"}]
+    behaviour = {"refund": rules, "pages": {"returns": [1, 2]}}
+    mock = {"interface": "bank:Bank", "patch": "bank:client", "config": {"behaviour": behaviour}}
+    project.suite(agent={"python": "bank:agent"}, integrations=[mock], cases=[{"id": "a"}])
+    project.pytest()
+    [run] = project.runs()
+    assert run["output"] == ["large", "small", 1]
+    assert run["trace"]["steps"][-1]["result"] == [1, 2]

@@ -116,6 +116,9 @@ def evaluation(tmp_path_factory):
     metric = {"type": "bot:looks_it_up", "params": {"port": ports["unlisted"]}}
     project.suite(
         **mocked,
+        metrics=[
+            {"type": "trace_event", "params": {"event": "network_blocked:localhost"}, "required": False}
+        ],
         allow_network=[f"localhost:{ports['listed']}"],
         cases=[case(f"{server}-{way}-{host}", way, host, server) for server in ports for way, host in TRIES]
         + [case("model", "by_model_call") | {"metrics": [metric]}],
@@ -139,6 +142,7 @@ def test_a_connection_fails_and_names_the_host_unless_it_is_listed(evaluation, w
     assert host in message
     assert f":{servers['unlisted'].server_port}" in message
     assert "allow_network" in message
+    assert runs[f"unlisted-{way}-{host}"]["metrics"]["trace_event"]["value"] is (host == "localhost")
 
 
 def test_model_calls_pass(evaluation):

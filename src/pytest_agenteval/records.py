@@ -2,11 +2,13 @@
 
 import dataclasses
 import datetime
+import decimal
 import enum
 import functools
 import json
 import math
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import KeysView, Mapping, ValuesView
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -307,6 +309,8 @@ def plain(value: Any, depth: int = MAX_DEPTH, parents: tuple[int, ...] = ()) -> 
             return str(value)
         case None | bool() | int() | float() | str():
             return value
+        case decimal.Decimal() if value.is_finite() and decimal.Decimal(repr(float(value))) == value:
+            return float(value) if value.as_tuple().exponent else int(value)
         case bytes() | bytearray():
             return value.decode("utf-8", "backslashreplace")
         case datetime.date() | datetime.time():
@@ -319,7 +323,7 @@ def plain(value: Any, depth: int = MAX_DEPTH, parents: tuple[int, ...] = ()) -> 
     match value:
         case Mapping():
             return {str(inner(key)): inner(item) for key, item in value.items()}
-        case list() | tuple():
+        case list() | tuple() | deque() | KeysView() | ValuesView():
             return [inner(item) for item in value]
         case set() | frozenset():
             return sorted(map(inner, value), key=repr)

@@ -57,6 +57,17 @@ async def start_loop(
                 )
 
 
+def _heed(returned: Any, validator: str, output: Any) -> None:
+    """A returned text or count may mean either "fine" or "wrong", so it is taken for neither."""
+    if isinstance(returned, Rejected):
+        raise returned
+    if returned is None or returned is output or plain(returned) is True:
+        return
+    if plain(returned) is False:
+        raise Rejected(f"It fails the check {validator}.", validator)
+    raise RunError("validator", f"{validator} returned {returned!r:.80}; return a boolean, or raise Rejected")
+
+
 @dataclass
 class Dialogue:
     """One run's exchange with the model."""
@@ -191,8 +202,7 @@ class Dialogue:
         output = await call_user(self.blueprint.output.read, text) if self.blueprint.output else text
         for validator, arguments in self.blueprint.validators:
             keywords = functools.partial(arguments.bind, self.run, self.case.input, self.run.input)
-            if await call_agent(functools.partial(validator, output), keywords) is False:
-                raise Rejected(f"It fails the check {arguments.name}.", arguments.name)
+            _heed(await call_agent(functools.partial(validator, output), keywords), arguments.name, output)
         return output
 
     def _note(self, name: str, code: str | None, message: str) -> None:

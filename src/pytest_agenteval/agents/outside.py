@@ -1,10 +1,10 @@
 """What an agent outside this process is given, and how its answer is read."""
 
-import json
-from typing import Any, NoReturn
+from typing import Any
 
 from pytest_agenteval.agents.context import RunContext
 from pytest_agenteval.errors import AgentFailure
+from pytest_agenteval.llm.messages import parse_json
 from pytest_agenteval.suite.limits import MAX_OUTPUT_CHARS
 
 
@@ -22,10 +22,6 @@ def read_output(content: bytes | bytearray) -> Any:
         )
     text = content.decode("utf-8-sig", "replace")
     try:
-        return json.loads(text, parse_constant=_not_json)
-    except (ValueError, RecursionError):
+        return parse_json(text)
+    except ValueError:
         return text.rstrip("\r\n")
-
-
-def _not_json(word: str) -> NoReturn:
-    raise ValueError(word)

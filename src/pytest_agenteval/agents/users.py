@@ -114,11 +114,18 @@ def _scripted(kind: type, params: dict[str, Any], timeout_s: float) -> User:
 
     async def say(spoken: list[Message]) -> Said:
         nonlocal script
-        async with asyncio.timeout(timeout_s):  # the run's own clock is stopped
-            with as_user(this_run()):
-                if not spoken:
-                    script = await call_user(kind, **without_cells(params))
-                reply = await call_user(script.reply, spoken)
+        try:
+            async with asyncio.timeout(timeout_s) as limit:  # the run's own clock is stopped
+                with as_user(this_run()):
+                    if not spoken:
+                        script = await call_user(kind, **without_cells(params))
+                    reply = await call_user(script.reply, spoken)
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            raise RunError(
+                "simulated user", f"{kind.__name__} gave no reply within timeout_s ({timeout_s:g} s)"
+            ) from None
         if reply is None or isinstance(reply, str):
             reply = {"message": reply or "", "status": "done" if reply is None else "continue"}
         try:

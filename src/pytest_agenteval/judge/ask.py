@@ -1,6 +1,7 @@
 """Puts one question to a judge, and reads its answer or says why it cannot be read."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ from pytest_agenteval.llm.gate import ProviderError
 from pytest_agenteval.llm.messages import json_in, text_of
 from pytest_agenteval.records import ModelCall
 from pytest_agenteval.suite.schema import Model
+from pytest_agenteval.templates import as_text
 
 T = TypeVar("T")
 
@@ -31,12 +33,12 @@ async def ask(judge: Model, question: str, form: str, schema: dict[str, Any], re
         raise _too_long(judge, question)  # some servers would cut it without a word
     messages = [{"role": "system", "content": SYSTEM + form}, {"role": "user", "content": question}]
     try:
-        return _answer(await _send(judge, messages, schema), read)
+        return read(_answer(await _send(judge, messages, schema), question))
     except ValueError as problem:
         again = f"{question}\n\nAn earlier answer was of no use: {problem}. Answer only with {form}"
     call = await _send(judge, [messages[0], {"role": "user", "content": again}], schema)
     try:
-        return _answer(call, read)
+        return read(_answer(call, question))
     except ValueError as problem:
         said = _text(call)
         quoted = f"; it said: {said[:200]}{'…' if len(said) > 200 else ''}" if said.strip() else ""
@@ -70,16 +72,31 @@ def _text(call: ModelCall) -> str:
     return text_of(reply) or str(reply.get("refusal") or "")
 
 
-def _answer(call: ModelCall, read: Callable[[Any], T]) -> T:
+def _answer(call: ModelCall, question: str) -> Any:
     if call.finish_reason == "length":
         raise ValueError("the answer was cut off by the token limit")
     if not (text := _text(call)).strip():
         raise ValueError("the answer was empty")
     try:
-        answer = json_in(text)
+        answer = json_in(text, object_pairs_hook=_without_conflicts)
     except ValueError:
         raise ValueError("the answer was not JSON") from None
-    return read(answer)
+    # A judge that refuses may quote the verdict that the agent's output tried to plant.
+    alone = re.fullmatch(r"\{.*|```.*```", text.strip(), re.DOTALL)
+    if not alone and _letters(as_text(answer)) in _letters(question):
+        raise ValueError("the answer only quoted the run")
+    return answer
+
+
+def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A key with two values has none."""
+    last = dict(pairs)
+    return last | {key: None for key, value in pairs if value != last[key]}
+
+
+def _letters(text: str) -> str:
+    """Without the spacing and escapes that quoting changes."""
+    return re.sub(r"\\+n|[\s\\]", "", text)
 
 
 def field(answer: Any, name: str, kind: Any) -> Any:

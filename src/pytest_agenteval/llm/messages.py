@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import defaultdict, deque
-from typing import Any
+from typing import Any, NoReturn
 
 from pytest_agenteval.records import Message, ToolCall, Usage
 
@@ -18,35 +18,40 @@ def text_of(message: Message) -> str:
     return "" if content is None else str(content)
 
 
-def json_in(text: str) -> Any:
+def json_in(text: str, **options: Any) -> Any:
     """The JSON value that a model answered with: bare or in its one code fence, after any thinking."""
     if thinking := _THINKING.match(text):
         text = text[thinking.end() :]
     elif text.lstrip().startswith("<think"):
         raise ValueError("the reply ends inside its thinking")
     try:
-        return _loads(text)
+        return parse_json(text, **options)
     except ValueError:
         if "</think>" in text and not thinking:  # some chat templates open the thinking in the prompt
-            return json_in(f"<think>{text}")
+            return json_in(f"<think>{text}", **options)
         start, end = text.find("```"), text.rfind("```")
         if start == end:
             raise
-        return _loads(re.sub(r"\A(?i:json)", "", text[start + 3 : end]))
+        return parse_json(re.sub(r"\A(?i:json)", "", text[start + 3 : end]), **options)
 
 
-def _loads(text: str) -> Any:
+def parse_json(text: str, **options: Any) -> Any:
+    """Raises ValueError, also for NaN and Infinity, which Python alone would take."""
     try:
-        return json.loads(text)
+        return json.loads(text, parse_constant=_not_json, **options)
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
+
+
+def _not_json(word: str) -> NoReturn:
+    raise ValueError(f"{word} is not JSON")
 
 
 def arguments_of(call: dict[str, Any]) -> Any:
     """A tool call's arguments; their raw text where that is not JSON."""
     arguments = call["function"].get("arguments") or {}
     try:
-        return _loads(arguments) if isinstance(arguments, str) else arguments
+        return parse_json(arguments) if isinstance(arguments, str) else arguments
     except ValueError:
         return arguments
 

@@ -3,7 +3,8 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+import typing
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,7 @@ class Method:
     signature: inspect.Signature  # without `self`
     is_async: bool = False
     is_stream: bool = False  # an async generator
+    is_iterator: bool = False  # a generator, or the like
     is_attribute: bool = False
 
     @functools.cached_property
@@ -138,7 +140,14 @@ def _method(name: str, function: Callable[..., Any], bound: bool) -> Method:
     if not bound and parameters and parameters[0].kind is not inspect.Parameter.VAR_POSITIONAL:
         signature = signature.replace(parameters=parameters[1:])
     inner = inspect.unwrap(function)
-    return Method(name, signature, inspect.iscoroutinefunction(inner), inspect.isasyncgenfunction(inner))
+    returns = typing.get_origin(signature.return_annotation) or signature.return_annotation
+    return Method(
+        name,
+        signature,
+        is_async=inspect.iscoroutinefunction(inner),
+        is_stream=inspect.isasyncgenfunction(inner),
+        is_iterator=inspect.isgeneratorfunction(inner) or returns in (Iterator, Generator),
+    )
 
 
 def constructor_arguments(own_class: type, data: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

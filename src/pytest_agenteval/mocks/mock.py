@@ -30,6 +30,7 @@ class Mock:
         self.instance: Any = None
         if design.own_class:
             keywords, self._data = constructor_arguments(design.own_class, design.data)
+            self._data_at_start = plain(self._data)
             self.instance = design.own_class(**keywords)
         else:
             self._data = without_cells(design.data)
@@ -38,12 +39,22 @@ class Mock:
 
     def state(self) -> dict[str, Any]:
         """Its data as it is now, with the public attributes of a class of the user's own."""
-        attributes = getattr(self.instance, "__dict__", {})
-        public = {
-            name: value for name, value in attributes.items() if name[0] != "_" and value is not self._data
-        }
-        state: dict[str, Any] = plain(self._data | public)
+        state: dict[str, Any] = plain(self._data if self.instance is None else self._own_state())
         return state
+
+    def _own_state(self) -> dict[str, Any]:
+        held = _attributes(self.instance)
+        whole = any(value is self._data for value in held.values())
+        state = {}
+        for name, value in self._data.items():
+            # The class may work on a copy, and then the data that it was given says nothing of the end.
+            if whole or plain(value) != self._data_at_start.get(name):
+                state[name] = value
+            elif f"_{name}" in held:
+                state[name] = held[f"_{name}"]
+            elif isinstance(value, dict | list) and any(value is each for each in held.values()):
+                state[name] = value
+        return state | {name: it for name, it in held.items() if name[0] != "_" and it is not self._data}
 
     def get(self, name: str) -> Any:
         method = self.design.methods.get(name)
@@ -93,7 +104,7 @@ class Mock:
             if answer.latency_s:
                 time.sleep(answer.latency_s)
             result = self._result(method, answer, step, args, kwargs)
-            step.result = plain(result)
+            step.result = plain(answer.value if isinstance(result, Iterator) else result)
             return result
 
     async def _call_async(self, method: Method, /, *args: Any, **kwargs: Any) -> Any:
@@ -124,7 +135,8 @@ class Mock:
 
     def _result(self, method: Method, answer: Answer, step: MockCall, args: Any, kwargs: Any) -> Any:
         if answer.speaks:
-            return _as_annotated(method, answer.give())
+            value = _as_annotated(method, answer.give())
+            return iter(value) if method.is_iterator and isinstance(value, list) else value
         if self.instance is not None and hasattr(self.instance, method.name):
             member = getattr(self.instance, method.name)
             return member if method.is_attribute else member(*args, **kwargs)
@@ -134,6 +146,16 @@ class Mock:
                 f"no rule answers {self.design.name}.{method.name}({shown}), and the mock is strict"
             )
         return None
+
+
+def _attributes(instance: Any) -> dict[str, Any]:
+    """Slots and properties too."""
+    found = dict(getattr(instance, "__dict__", {}))
+    for name, _ in inspect.getmembers_static(type(instance), inspect.isdatadescriptor):
+        if not name.startswith("__") and not hasattr(pydantic.BaseModel, name):
+            with suppress(Exception):
+                found[name] = getattr(instance, name)
+    return found
 
 
 def _by_name(bound: inspect.BoundArguments) -> dict[str, Any]:

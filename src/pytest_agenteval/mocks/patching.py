@@ -136,6 +136,9 @@ class _Switch:
             return _Switch
         return real if inspect.isclass(real) else type(real)
 
+    def __deepcopy__(self, memo: Any) -> "_Switch":
+        return self
+
     def __bool__(self) -> bool:
         return bool(_behind(self._target))
 

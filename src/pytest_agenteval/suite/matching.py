@@ -21,6 +21,10 @@ MAX_FUZZY_CHARACTERS = 100_000  # the comparison is quadratic: about a second at
 _SPELLED = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
 # As people write them.
 _WRITTEN = re.compile(r"[+-]?(([0-9]{1,3}(,[0-9]{3})+|[0-9]+)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
+# In running text, where the minus may stand before a currency sign and a range's dash is none.
+_IN_TEXT = re.compile(
+    r"((?<!\w)[-−][$€£¥]?)?((?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?|(?<![\w.])\.[0-9]+)"
+)
 
 
 class TooSlow(Exception):
@@ -87,7 +91,8 @@ def _leaf_matches(actual: Any, expected: Any, mode: Mode, coerce: bool) -> bool:
             return True
         # One digit more makes another number, however alike the two look.
         if mode.name == "fuzzy" and number_in(expected) is None:
-            return _alike(fold(actual), fold(expected), float(mode.amount))
+            alike = _alike(fold(actual), fold(expected), float(mode.amount))
+            return alike and list(numbers_within(actual)) == list(numbers_within(expected))
         if not coerce:
             return False
     if coerce:
@@ -118,6 +123,10 @@ def number_in(value: Any) -> Decimal | None:
     if isinstance(value, str) and len(value) <= 1000 and _WRITTEN.fullmatch(value := value.strip()):
         return Decimal(value.replace(",", ""))
     return None
+
+
+def numbers_within(text: str) -> Iterator[Decimal | None]:
+    return (number_in("-" * bool(found[1]) + found[2]) for found in _IN_TEXT.finditer(text))
 
 
 def fold(text: str) -> str:

@@ -1,6 +1,5 @@
 """Checks of the output."""
 
-import re
 import typing
 import unicodedata
 from typing import Annotated, Any
@@ -32,12 +31,10 @@ from pytest_agenteval.records import Case, Run
 from pytest_agenteval.suite.cells import Cell, DictCell
 from pytest_agenteval.suite.files import read_data
 from pytest_agenteval.suite.json_schemas import Schema
-from pytest_agenteval.suite.matching import leaves, matches, number_in, spelled
+from pytest_agenteval.suite.matching import leaves, matches, number_in, numbers_within, spelled
 from pytest_agenteval.suite.schema import Suite
 from pytest_agenteval.suite.text import beside
 from pytest_agenteval.templates import as_text
-
-_NUMBER = re.compile(r"(?:(?<!\w)-)?(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?")
 
 
 def _field(case: Case, path: str | None, expected_path: str | None, mode: str, **_: Any) -> Any:
@@ -143,7 +140,7 @@ def _holds(text: str, value: Any, ignore_case: bool) -> bool:
     number = spelled(value) if isinstance(value, Cell) else value
     if isinstance(number, bool | str) or (wanted := number_in(number)) is None:
         return _plain(value, ignore_case) in text
-    return any(number_in(found[0]) == wanted for found in _NUMBER.finditer(text))  # 128 does not hold 8
+    return wanted in numbers_within(text)  # 128 does not hold 8
 
 
 def _subset(case: Case, path: str | None, expected_path: str | None, modes: Any, **_: Any) -> Any:

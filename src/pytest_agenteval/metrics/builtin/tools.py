@@ -10,7 +10,7 @@ from pytest_agenteval.metrics.comparing import has_args
 from pytest_agenteval.metrics.params import Text, Texts
 from pytest_agenteval.metrics.reading import brief, seen_tool_calls, some
 from pytest_agenteval.metrics.registry import Score, Unmeasurable, metric
-from pytest_agenteval.records import Run, ToolCall
+from pytest_agenteval.records import Event, Run, ToolCall
 
 EVENTS = ("retry", "tool_error", "validator_failed", "stop_execution", "network_blocked")
 
@@ -74,6 +74,12 @@ def _event(text: str) -> str:
     return text
 
 
+def _has_code(event: Event, code: str) -> bool:
+    if event.name == "network_blocked" and event.code:  # its code is host:port
+        return code.lower() in ("", event.code, event.code.rpartition(":")[0])
+    return code in ("", event.code)
+
+
 @metric
 def trace_event(run: Run, event: Annotated[str, pydantic.AfterValidator(_event)]) -> Score[bool]:
     """It happened: retry, tool_error, validator_failed[:code], stop_execution or network_blocked."""
@@ -81,5 +87,5 @@ def trace_event(run: Run, event: Annotated[str, pydantic.AfterValidator(_event)]
     if name == "tool_error":
         said = [f"{call.name}: {call.error}" for call in seen_tool_calls(run) if call.error is not None]
     else:
-        said = [e.message for e in run.trace.events if e.name == name and code.strip() in ("", e.code)]
+        said = [e.message for e in run.trace.events if e.name == name and _has_code(e, code.strip())]
     return Score(True, said[0][:200] or None) if said else Score(False, f"the trace holds no {event}")
