@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import json
+import re
 import zipfile
 
 import openpyxl
@@ -81,6 +82,8 @@ SAVED = {
     "empty columns.csv": table([["", *row, "", ""] for row in ROWS]),
     "titles.csv": "Cases, March\nExported;by;me\n\n" + table(ROWS),
     "title and semicolons.csv": "Cases, March, all\n" + table(ROWS, delimiter=";"),
+    "wide title.csv": "Exported by,Anna,on,1 March,for,all\n" + table(ROWS),
+    "commas in tags.csv": table([ROWS[0], ["anna", "a, b", *ROWS[1][2:]], ROWS[2]]),
     "joined.csv": table([*ROWS[:2], ROWS[0], ROWS[2]]),
     "pasted.csv": f"```csv\n{table(ROWS)}```\n",
     "spaces.csv": ", ".join(ROWS[0]) + '\nanna, a;b, "Żurek, hot", 2, yes\n, , tea, , no',
@@ -249,6 +252,7 @@ WRONG = [
     ("c.csv", "id,input\na,b".encode("utf-16"), {}, "encoding: utf-16"),
     ("c.csv", "id,input\na,b".encode("utf-16-le"), {}, "encoding: utf-16"),
     ("c.csv", "id\na", {"encoding": "ansi-ish"}, 'unknown encoding "ansi-ish"'),
+    ("c.yaml", "- id: żółć # fine\n  input: Where is order #123?", {}, "c.yaml:2: .*for a comment"),
     ("c.csv", "id,input,input\na,1,2", {}, 'the column "input" is repeated'),
     ("c.csv", "id,ID\na,b", {}, "fill the same field"),
     ("c.csv", "id,input,input.a\nx,1,\ny,1,2", {}, 'c.csv:3: both "input" and its part "input.a"'),
@@ -306,6 +310,35 @@ def test_a_table_of_data_needs_no_known_header(project, text):
 def test_a_header_that_looks_like_a_title_is_still_the_header(project, first):
     path = write(project, "stock.csv", f"{first},sku\n0,MUG\n1,PEN\n")
     assert [row["sku"] for row in read_data(path, Where(path))] == ["MUG", "PEN"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("d.csv", "Stock export,2026-03-01\n\nsku,stock\nMUG,3", "d.csv:1: both this row and line 3"),
+        ("d.csv", "address\n1 Main St, Boston\n2 Elm St, Rome", "d.csv:2: this row has 2 cells"),
+        ("d.yaml", "\n", "is empty"),
+    ],
+)
+def test_data_that_could_be_misread_is_refused(project, name, text, message):
+    path = write(project, name, text)
+    with pytest.raises(Invalid, match=message):
+        read_data(path, Where(path))
+
+
+def test_a_cell_that_could_mean_two_things_is_refused(project):
+    write(
+        project, "agent.py", "import datetime\ndef f(n: int, at: datetime.datetime, of: list[str]): return of"
+    )
+    clear = ["2.0", "2026-03-01 12:00", "['a', 'b']"]
+    rows = [["input.n", "input.at", "input.of"], clear]
+    write(project, "c.csv", table(rows))
+    project.suite(agent={"python": "agent:f"}, cases="c.csv")
+    assert project.pytest("evals").code == 0
+    assert project.runs()[0]["output"] == ["a", "b"]
+    write(project, "c.csv", table([*rows, ["1.000", *clear[1:]], ["1", "46082.5", "a"]]))
+    out = project.pytest("evals").out
+    assert re.search(r"c.csv:3: .*input.n: .*thousands.*\n.*c.csv:4: .*input.at: .*46082.5", out)
 
 
 def test_records_come_with_their_lines(project):

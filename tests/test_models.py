@@ -213,6 +213,21 @@ def test_own_keys_headers_and_queries_are_sent_and_never_written(project, provid
     )
 
 
+@pytest.mark.parametrize(
+    "key", ["YWJj+ZGVm/c2VjcmV0=", "YWJj%2BZGVm%2Fc2VjcmV0%3D", "YWJj%2bZGVm%2fc2VjcmV0%3d"]
+)
+def test_a_key_in_the_query_is_hidden_however_the_providers_error_spells_it(project, provider, key):
+    project.suite(
+        agent=ECHO_AGENT,
+        models=[PRICED | {"api_base": f"{provider.url}?sig={key}"}],
+        cases=[{"id": "a", "input": {"text": "a"}}],
+    )
+    provider.answer = lambda request: refusal(400, f"bad {request.raw.raw_path} {request.raw.query['sig']}")
+    out = project.pytest("--showlocals").out
+    assert "sig=[redacted] [redacted]" in out
+    assert "c2VjcmV0" not in out + "".join(path.read_text("utf-8") for path in project.latest().rglob("*.*"))
+
+
 def test_the_proxy_setting_is_honoured(project, provider):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

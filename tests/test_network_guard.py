@@ -142,7 +142,8 @@ def test_a_connection_fails_and_names_the_host_unless_it_is_listed(evaluation, w
     assert host in message
     assert f":{servers['unlisted'].server_port}" in message
     assert "allow_network" in message
-    assert runs[f"unlisted-{way}-{host}"]["metrics"]["trace_event"]["value"] is (host == "localhost")
+    assert runs[f"unlisted-{way}-{host}"]["metrics"]["trace_event"]["value"] or host != "localhost"
+    assert runs[f"listed-{way}-{host}"]["metrics"]["trace_event"]["value"] is False
 
 
 def test_model_calls_pass(evaluation):

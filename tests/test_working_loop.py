@@ -110,7 +110,11 @@ def test_recorded_runs_are_scored_and_a_case_without_one_is_an_error(project):
     ]
     recorded(
         project,
-        {"case_id": 1, "messages": [*lookup, *lookup, {"role": "assistant", "content": "ok"}]},
+        {
+            "case_id": 1,
+            "output": None,
+            "messages": [*lookup, *lookup, {"role": "Assistant", "content": "ok"}],
+        },
         {"case_id": "1", "output": "no", "user": "passed over"},
     )
     project.pytest()

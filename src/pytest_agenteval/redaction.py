@@ -3,14 +3,15 @@
 import os
 import re
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 # A shorter value is a placeholder such as "none", and hiding it would garble ordinary text.
 SHORTEST_SECRET = 8
 MASK = "[redacted]"
 
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
-_secrets: tuple[str, ...] = ()
+# Longest first: each secret, with a part that every spelling of it holds, and the pattern of them all.
+_secrets: dict[str, tuple[str, re.Pattern[str]]] = {}
 
 
 def hide(secret: str) -> None:
@@ -18,7 +19,19 @@ def hide(secret: str) -> None:
     global _secrets
     secret = re.sub(r"(?i)^(bearer|basic|token) +", "", secret.strip())
     if len(secret) >= SHORTEST_SECRET and secret not in _secrets:
-        _secrets = tuple(sorted({*_secrets, secret, quote(secret, safe="")}, key=len, reverse=True))
+        sign = max(re.split("[^A-Za-z0-9]", secret), key=len)
+        known = _secrets | {secret: (sign, re.compile("".join(map(_spellings, secret))))}
+        _secrets = dict(sorted(known.items(), key=lambda item: -len(item[0])))
+
+
+def _spellings(character: str) -> str:
+    """Clients and servers each encode a URL in their own way, and an error may quote it as JSON."""
+    if character.isascii() and character.isalnum():
+        return character
+    if character in " +":
+        return "(?:[ +]|%20|%2[Bb])"
+    encoded = "".join(f"%{byte:02x}" for byte in character.encode(errors="replace"))
+    return rf"(?:\\?{re.escape(character)}|(?i:{encoded}))"
 
 
 def hide_environment() -> None:
@@ -38,8 +51,9 @@ def hide_url(url: str) -> str:
 
 
 def redact(text: str) -> str:
-    for secret in _secrets:
-        text = text.replace(secret, MASK)
+    for sign, pattern in _secrets.values():
+        if sign in text:
+            text = pattern.sub(MASK, text)
     return text
 
 
@@ -56,5 +70,4 @@ def redact_data(value: Any) -> Any:
 
 def may_hold_secret(json_text: str) -> bool:
     """A quick test that spares most records the walk of `redact_data`."""
-    # JSON escapes quotes and backslashes, so look for what comes before the first of them.
-    return any(re.split(r'["\\\x00-\x1f]', secret)[0] in json_text for secret in _secrets)
+    return any(sign in json_text for sign, _ in _secrets.values())

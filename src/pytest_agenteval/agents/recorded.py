@@ -11,6 +11,8 @@ from pytest_agenteval.records import Key, Trace
 from pytest_agenteval.suite.files import read_records
 from pytest_agenteval.suite.schema import Candidate, Suite
 
+ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+
 
 class _Line(pydantic.BaseModel, defer_build=True, coerce_numbers_to_str=True):
     """Logs hold much else, so other keys are passed over."""
@@ -43,7 +45,7 @@ def read_recordings(suite: Suite, candidates: list[Candidate]) -> dict[Key, Reco
     seen: Counter[tuple[str, str]] = Counter()
     recordings: dict[Key, Recording] = {}
     for place, line in lines:
-        pair = (line.case_id, line.candidate or candidates[0].name)
+        pair = (line.case_id, (line.candidate or "").strip() or candidates[0].name)
         seen[pair] += 1
         key = Key(*pair, seen[pair] if line.repeat is None else line.repeat + shift)
         if line.case_id not in ids:
@@ -70,12 +72,16 @@ def _parse(place: Where, fields: dict[str, Any]) -> _Line:
 
 
 def _recording(place: Where, line: _Line) -> Recording:
-    messages = line.messages or []
     try:
+        messages = [message | {"role": message["role"].lower()} for message in line.messages or []]
         trace = Trace(steps=[*tool_calls_in(messages)], messages=messages)
         answers = [
             text for message in messages if message["role"] == "assistant" and (text := text_of(message))
         ]
     except (KeyError, TypeError, AttributeError) as error:
         raise Invalid(f"{place}: `messages` are not OpenAI chat messages ({error!r})") from None
-    return line.output if "output" in line.model_fields_set or not answers else answers[-1], trace
+    if odd := [message["role"] for message in messages if message["role"] not in ROLES]:
+        raise Invalid(
+            f'{place}: OpenAI chat messages have no role "{odd[0]}"; choose from {", ".join(ROLES)}'
+        )
+    return answers[-1] if line.output is None and answers else line.output, trace

@@ -1,8 +1,11 @@
 """What users' annotations ask for: a value of some type, or an integration."""
 
+import ast
 import contextlib
+import datetime
 import inspect
 import json
+import re
 import sys
 import types
 import typing
@@ -15,6 +18,10 @@ from pytest_agenteval.suite.cells import Cell, DictCell, ListCell
 
 _WANTS_LIST = {"list_type", "tuple_type", "set_type", "frozen_set_type", "sequence_str"}
 _WANTS_CONSTANT = {"literal_error", "enum", "none_required"}
+_DOUBTS = {
+    int: (re.compile(r" *-?[1-9]\d{0,2}\.000 *"), "this may be thousands; write the number without a point"),
+    datetime.datetime: (re.compile(r" *\d{1,8}(\.\d+)? *"), "write the time as in 2026-03-01 12:00"),
+}
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
@@ -87,14 +94,32 @@ def convert(adapter: pydantic.TypeAdapter[Any] | None, value: Any) -> Any:
     # Pydantic's errors say where a cell was first read in a way that the type does not want.
     for _ in range(3):  # text, then the list that it spells, then that list's items
         try:
-            return adapter.validate_python(without_cells(value))
+            converted = adapter.validate_python(without_cells(value))
+            break
         except pydantic.ValidationError as mismatch:
             before = value
             for error in mismatch.errors(include_url=False):
                 value = _reread(value, error["loc"], error["type"])
             if value == before:
                 raise
-    return adapter.validate_python(without_cells(value))
+    else:
+        converted = adapter.validate_python(without_cells(value))
+    _refuse_guesses(value, converted, ())
+    return converted
+
+
+def _refuse_guesses(given: Any, converted: Any, path: tuple[int | str, ...]) -> None:
+    """Pydantic reads `1.000` as 1, and a spreadsheet's `46082.5` as a time in 1970."""
+    if isinstance(given, dict):
+        for key, item in given.items():
+            part = converted.get(key) if isinstance(converted, dict) else getattr(converted, str(key), None)
+            _refuse_guesses(item, part, (*path, key))
+    elif isinstance(given, list) and isinstance(converted, list | tuple):
+        for index, (item, part) in enumerate(zip(given, converted, strict=False)):
+            _refuse_guesses(item, part, (*path, index))
+    elif isinstance(given, Cell) and (doubt := _DOUBTS.get(type(converted))) and doubt[0].fullmatch(given):
+        error: Any = {"type": "value_error", "loc": path, "input": str(given), "ctx": {"error": doubt[1]}}
+        raise pydantic.ValidationError.from_exception_data("cell", [error])
 
 
 def _reread(value: Any, path: tuple[int | str, ...], complaint: str) -> Any:
@@ -108,6 +133,9 @@ def _reread(value: Any, path: tuple[int | str, ...], complaint: str) -> Any:
     if complaint == "string_type" and type(value) is int:
         return str(value)
     if complaint in _WANTS_LIST and isinstance(value, Cell):
+        if value.strip().startswith("['"):  # as pandas writes a list
+            with contextlib.suppress(ValueError, SyntaxError):
+                return ast.literal_eval(value.strip())
         return [Cell(item.strip()) for item in value.split(";") if item.strip()]
     if complaint in _WANTS_CONSTANT and isinstance(value, Cell):
         with contextlib.suppress(ValueError):

@@ -64,7 +64,7 @@ def read_options(given: argparse.Namespace, folder: Path, count: str | None) -> 
         variants=given.eval_variant or [],
         prompt_files=given.eval_prompt_file or [],
         cases=given.eval_case or [],
-        tags=given.eval_tag or [],
+        tags=[tag.casefold() for tag in given.eval_tag or []],
         repeats=number(
             "repeats", count if given.eval_repeats is None else given.eval_repeats, int, 1, 10_000
         ),

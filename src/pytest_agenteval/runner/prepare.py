@@ -145,7 +145,7 @@ def lay_out(prepared: Prepared, earlier: list[Key] | None) -> list[Planned]:
 
 def check_selection(suites: list[Suite], options: Options) -> None:
     cases = [case for suite in suites for case in suite.cases]
-    ids, tags = {case.id for case in cases}, {tag for case in cases for tag in case.tags}
+    ids, tags = {case.id for case in cases}, {tag.casefold() for case in cases for tag in case.tags}
     Problems(
         f'--eval-{option}: "{name}" matches no case{did_you_mean(name, sorted(known))}'
         for option, wanted, known in (("case", options.cases, ids), ("tag", options.tags, tags))
@@ -157,7 +157,7 @@ def check_selection(suites: list[Suite], options: Options) -> None:
 def is_selected(case: CaseSpec, options: Options) -> bool:
     if not options.cases and not options.tags:
         return True
-    return case.id in options.cases or any(tag in options.tags for tag in case.tags)
+    return case.id in options.cases or any(tag.casefold() in options.tags for tag in case.tags)
 
 
 def make_plan(prepared: Prepared, runs: list[Planned]) -> Plan:

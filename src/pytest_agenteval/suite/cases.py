@@ -1,5 +1,6 @@
 """Checks one case's fields and makes its record."""
 
+import re
 from typing import Any
 
 from pytest_agenteval.errors import Invalid, Problems
@@ -25,7 +26,7 @@ def make_case(fields: Any, place: Place, default_id: str, problems: Problems) ->
         where=place.where,
     )
     description, extra = fields.get("description", ""), fields.get("extra", {})
-    tags = _separated(fields["tags"]) if "tags" in fields else []
+    tags = _separated(fields["tags"], "[;,]") if "tags" in fields else []
     if (
         fields.keys() <= _SIMPLE
         and isinstance(description, str)
@@ -41,7 +42,7 @@ def make_case(fields: Any, place: Place, default_id: str, problems: Problems) ->
 
 def _add_checked(case: CaseSpec, fields: dict[Any, Any], place: Place, problems: Problems) -> None:
     if "files" in fields:
-        fields["files"] = _separated(fields["files"])
+        fields["files"] = _separated(fields["files"], ";")
     keys = read_spec(CaseKeys, fields, place, problems)
     case.description, case.tags, case.extra = keys.description, keys.tags, keys.extra
     case.metrics, case.integrations = keys.metrics, keys.integrations
@@ -84,8 +85,8 @@ def _text_keys(value: Any) -> Any:
     return [_text_keys(item) for item in value] if type(value) is list else value
 
 
-def _separated(value: Any) -> Any:
-    """Tags or files as a list, which a single text separates with `;`."""
+def _separated(value: Any, separator: str) -> Any:
+    """Tags or files as a list, where they are given as one text."""
     if isinstance(value, str):
-        return [name for part in value.split(";") if (name := part.strip())]
+        return [name for part in re.split(separator, value) if (name := part.strip())]
     return value

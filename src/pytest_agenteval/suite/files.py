@@ -21,7 +21,9 @@ ENDINGS = (*TABLES, *YAML, ".json", *LINES)
 
 def read_text(path: Path, where: Where) -> str:
     """A UTF-8 file's text, the same whichever system saved it. `where` is the place that names the file."""
-    return decode(path, where).replace("\r\n", "\n")
+    if not (text := decode(path, where)).strip():
+        raise Invalid(f"{where}: {short_path(path)} is empty; fill it in")
+    return text.replace("\r\n", "\n")
 
 
 def read_data(path: Path, where: Where) -> Any:
@@ -32,7 +34,7 @@ def read_data(path: Path, where: Where) -> Any:
     data = None
     with problems.gather():
         if path.suffix.lower() in YAML:
-            data, _ = parse_yaml(decode(path, where), path, problems)
+            data, _ = parse_yaml(read_text(path, where), path, problems)
         else:
             data = [item for item, _ in read_items(path, where, problems)]
     problems.raise_any()

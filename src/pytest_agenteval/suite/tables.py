@@ -54,8 +54,13 @@ def read_table(
     top = list(islice(rows, _TOP_ROWS))
     if not top:
         raise Invalid(f"{Where(path, 1)}: the file is empty; give it a header and a row for each record")
-    position = _find_header(top, knows).position
+    known, _, position, _ = _find_header(top, knows)
     line, cells = top[position]
+    if not known and (rival := _second_header(top[position:])):
+        raise Invalid(
+            f"{Where(path, line)}: both this row and line {rival} look like the header; "
+            "delete the title, or the empty row"
+        )
     header = _names(cells, Where(path, line))
     body = _checked(chain(top[position + 1 :], rows), cells, len(header), path, problems)
     return Table(header, Where(path, line), body)
@@ -76,16 +81,30 @@ def _find_header(top: list[Row], knows: Knows) -> _Header:
         comment = not known and cells[0].startswith("# ") and all(cell[:1] in " " for cell in cells[1:])
         only_titles = not best.known and max(above, default=1) == 1
         if known > best.known:
-            is_header = width > max(above, default=0) or (only_titles and known == width)
+            plainly = not best.known and (2 * known > width > 1 or (only_titles and known == width))
+            is_header = plainly or width > max(above, default=0)
         else:  # by its shape alone; the header that pandas writes for one column is no title
             starts_table = width > 1 and 0 < len(below) <= 2 * sum(count > 1 for count in below)
-            is_header = only_titles and starts_table and not comment and _indent(cells) >= _indent(top[0][1])
+            names = not comment and not _has_figures(cells) and _indent(cells) >= _indent(top[0][1])
+            is_header = only_titles and starts_table and names
         if position == 0 or is_header:
             even = width > 1 and all(len(row) == len(cells) for _, row in top[position + 1 :])
             best = _Header(known, width, position, even)
         if not comment:
             above.append(width)
     return best
+
+
+def _has_figures(cells: list[str]) -> bool:
+    return any(cell.strip()[:1].isdecimal() for cell in cells)
+
+
+def _second_header(top: list[Row]) -> int | None:
+    """The line of a row near the top that has an empty one above it, no figures, and figures below it."""
+    for (above, _), (line, cells), (_, below) in zip(top[:3], top[1:], top[2:], strict=False):
+        if line > above + 1 and not _has_figures(cells) and _has_figures(below):
+            return line
+    return None
 
 
 def _indent(cells: list[str]) -> int:
@@ -170,7 +189,7 @@ def _checked(
         if len(cells) > width and _filled(cells[width:]):
             problems.append(
                 f"{Where(path, line)}: this row has {len(cells)} cells, more than the header's {width}; "
-                "put a cell that holds the separator in quotes, or name the extra column"
+                "put a cell that holds the separator in quotes, name the extra column, or delete a title"
             )
             if len(problems) >= MAX_PROBLEMS_PER_FILE:
                 return

@@ -21,6 +21,7 @@ _WORDS: dict[str, Any] = {
     for spelling in (word, word.title(), word.upper())
 } | {".nan": float("nan"), ".NaN": float("nan"), ".inf": float("inf"), "-.inf": float("-inf")}
 # Not 0123, +48123, 0x1F or 12e34, which are more often codes than numbers.
+_NUMBER_SIGN = re.compile(" #[0-9]")  # as in "order #123"
 _NUMBER = re.compile(
     r"(?P<whole>-?(0|[1-9][0-9]{0,600}))"
     r"|-?((0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
@@ -69,7 +70,7 @@ def parse_yaml(text: str, file: Path, problems: Problems) -> tuple[Any, Place]:
     """Repeated keys go to `problems`, since the rest can still be checked. Anything worse raises Invalid."""
     parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
-        documents, places = _Builder(file, problems).build(parser(text))
+        documents, places = _Builder(text, file, problems).build(parser(text))
     except yaml.MarkedYAMLError as error:
         raise Invalid(_explain(error, text, file)) from None
     except yaml.reader.ReaderError as error:
@@ -104,7 +105,8 @@ def _plain_scalar(text: str) -> Any:
 
 
 class _Builder:
-    def __init__(self, file: Path, problems: Problems) -> None:
+    def __init__(self, text: str, file: Path, problems: Problems) -> None:
+        self.text = text
         self.file = file
         self.problems = problems
         self.anchors: dict[str, _Anchored] = {}
@@ -134,6 +136,10 @@ class _Builder:
             value = _plain_scalar(text)
             if value is not text or text == "<<":
                 place.typed = text
+            elif _NUMBER_SIGN.match(self.text, event.end_mark.index):
+                self.report(
+                    f'{place}: YAML takes " #" for a comment, and drops the rest; put the text in quotes'
+                )
         size = 1 + len(text) // _CHARACTERS_PER_VALUE
         self.size += size
         if event.anchor:

@@ -75,8 +75,10 @@ def _event(text: str) -> str:
 
 
 def _has_code(event: Event, code: str) -> bool:
-    if event.name == "network_blocked" and event.code:  # its code is host:port
-        return code.lower() in ("", event.code, event.code.rpartition(":")[0])
+    if event.name == "network_blocked" and event.code:
+        # Its code is host:port. Where that is an address, the message has the name in brackets.
+        host = code.lower()
+        return host in ("", event.code, event.code.rpartition(":")[0]) or f"({host})" in event.message
     return code in ("", event.code)
 
 
