@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from scipy.stats import binomtest
+from standin import ECHO_AGENT, PRICED, Reply, numbered_cases, refusal
 
 AGENT = """
 import os
@@ -117,7 +118,13 @@ def test_errors_are_no_regression_and_do_not_open_a_gate(project):
         "inconclusive",
     )
     assert (outcome.code, project.summary()["verdict"]) == (4, None)
-    assert "only because of 8 errors" in outcome.out
+    assert "only 2 cases to pair" in outcome.out
+    assert evaluate(project, "E" * 8 + "PP", baseline, "--eval-fail-on-regression").code == 4
+
+    outcome = evaluate(project, "EE" + "P" * 8, baseline, "--eval-max-drop=0.1")
+    assert (outcome.code, "only because of 2 errors" in outcome.out) == (4, True)
+    outcome = evaluate(project, "EE" + "P" * 8, baseline, "--eval-fail-on-regression")
+    assert (outcome.code, "on 8 paired cases of 10" in outcome.out) == (0, True)
 
     outcome = evaluate(project, "E" * 10 + "P", baseline, "--eval-fail-on-regression")
     assert outcome.code == 4
@@ -168,3 +175,41 @@ def test_diff_refuses_what_it_cannot_read(project):
         outcome = project.agenteval("diff", *refs)
         assert outcome.code == 2
         assert said in outcome.out
+
+
+def test_a_gate_refuses_a_baseline_that_was_a_small_selection(project):
+    evaluate(project, "PPPP", "-k", "c0")
+    outcome = evaluate(project, "PFFF", "--eval-baseline=latest", "--eval-max-drop=0")
+    assert (outcome.code, "has 1 of today's 4 cases" in outcome.out) == (2, True)
+
+
+def test_no_candidate_slips_past_a_gate_under_a_new_name(project, provider):
+    def with_models(labels, *args):
+        models = [PRICED | {"label": label} for label in labels]
+        project.suite(agent=ECHO_AGENT, models=models, cases=numbered_cases(2))
+        return project.pytest(*args)
+
+    with_models("ab")
+    gate = [f"--eval-baseline={project.latest()}", "--eval-max-drop=0"]
+    replaced = with_models("ac", *gate)
+    assert (replaced.code, "c/default has taken the place of b/default" in replaced.out) == (2, True)
+    assert with_models("abc", *gate).code == 0
+    assert "not gated: c/default" in project.summary()["reason"]
+
+
+def test_a_lower_cost_is_better_but_an_outage_is_no_saving(project, provider):
+    def cost_change(answer):
+        provider.answer = answer
+        project.pytest("--eval-baseline", baseline)
+        change = diffs(project)[0]["metrics"]["cost_usd"]
+        return change["after"] / change["before"], change["change"]
+
+    project.suite(agent=ECHO_AGENT, models=[PRICED], cases=numbered_cases(2))
+    provider.answer = lambda request: Reply("ok", tokens=(1000, 1000))
+    project.pytest()
+    baseline = project.latest()
+    assert cost_change(lambda request: Reply("ok", tokens=(500, 500))) == (0.5, "better")
+    outage = cost_change(
+        lambda r: refusal(400) if "question 0" in r.text else Reply("ok", tokens=(1000, 1000))
+    )
+    assert outage == (1, None)

@@ -122,3 +122,11 @@ def test_any_mix_of_calls_passes_the_limit_by_one_call_at_most(runs, limit):
     asyncio.run(everything())
     assert budget.spent == sum(billed)
     assert not billed or sum(billed[:-1]) < limit
+
+
+def test_calls_of_a_run_that_fails_are_counted(project, provider):
+    agent = ECHO_AGENT | {"tools": [{"name": "look", "behaviour": {"returns": "seen"}}], "max_steps": 2}
+    project.suite(agent=agent, models=[PRICED], cases=numbered_cases(1))
+    provider.answer = lambda request: Reply(calls=[("look", {})])
+    assert project.pytest().code == 1
+    assert project.summary()["spent_usd"] == pytest.approx(2 * 20e-6)

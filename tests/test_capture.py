@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import json
+import sys
 
 import pytest
 from aiohttp import web
@@ -298,6 +299,7 @@ def test_provider_faults_are_retried_by_the_gate_alone_and_not_blamed_on_the_age
         1,
         1,
     ]
+    assert value(runs["broken"], "cost_usd") is None
     assert runs["swallowed"]["output"] == "no such thing, [redacted]"
     assert "a-key-in-the-source" not in outcome.out + json.dumps(runs)
     assert [call["usage"] for call in steps(runs["dropped-by-agent"])] == [None]
@@ -417,3 +419,51 @@ def test_an_async_agent_that_blocks_on_its_calls_is_not_stalled_by_the_budget(pr
     assert project.pytest("evals").code == 3
     assert 0.004 < project.summary()["spent_usd"] <= 0.00515
     assert {run["status"] for run in project.runs()} <= {"passed", "not_run"}
+
+
+def test_an_agent_whose_own_deadline_we_used_up_is_not_blamed(project, provider):
+    code = """
+        import asyncio
+
+        async def answer(text):
+            asked = {"model": "gpt-4o", "messages": [{"role": "user", "content": text}]}
+            async with httpx.AsyncClient(verify=False) as own, asyncio.timeout(2):
+                await own.post(ROOT + "/v1/chat/completions", json=asked)
+    """
+    provider.answer = lambda request: asyncio.sleep(5 if "slow" in request.text else 0.7, "ok")
+    write(project, code, ["a", "b", "c", "d", "e"], budget_usd=0.25)  # room for one call's worst case
+    project.pytest()
+    assert {run["status"] for run in project.runs()} == {"passed", "error"}
+    write(project, code, ["slow"])
+    project.pytest()
+    assert project.runs()[0]["status"] == "failed"
+
+
+def test_an_embedding_does_not_make_up_for_a_chat_call_that_failed(project, apis):
+    code = """
+        def answer(text):
+            post(text)
+            client.post(ROOT + "/v1/embeddings", json={"model": "text-embedding-3-small", "input": "Sorry"})
+            return "Sorry"
+    """
+    apis.script = lambda seen: refusal(400) if seen.model == "gpt-4o" else "ok"
+    write(project, code, ["a"])
+    assert project.pytest().code == 4
+    assert [call["error"] is None for call in steps(project.runs()[0])] == [False, True]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_forked_childs_calls_are_sent_as_usual(project, provider):
+    code = """
+        import multiprocessing
+
+        def one(text):
+            return ask(text)["content"]
+
+        def answer(text):
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                return pool.map(one, [text])
+    """
+    write(project, code, ["a"], timeout_s=20)
+    assert project.pytest().code == 0
+    assert project.runs()[0]["output"] == ["ok"]

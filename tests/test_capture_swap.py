@@ -184,3 +184,31 @@ def test_a_models_signed_reasoning_goes_back_to_it_though_the_agents_format_has_
     assert project.pytest("evals").code == 0
     assert apis.seen[1].request.body["messages"][1]["content"][0] == thought
     assert [call["result"] for call in steps(project.runs()[0], "tool")] == ["Sunny"]
+
+
+def test_litellm_is_ready_before_the_first_run_and_null_takes_a_setting_out(project, provider):
+    code = """
+        import sys
+
+        def answer(text):
+            return ["litellm" in sys.modules, ask(text, temperature=1, n=3)["content"]]
+    """
+    model = {"provider": "Anthropic", "model": "claude-haiku-4-5"}
+    models = [
+        model | {"label": "fit", "params": {"temperature": None, "n": None}},
+        model | {"label": "unfit"},
+    ]
+    write(project, code, ["a"], models=models)
+    project.pytest()
+    fit, unfit = project.runs()
+    assert fit["output"] == [True, "ok"]
+    assert "temperature" not in provider.requests[0].body
+    assert "`params: {name: null}`" in unfit["errors"][0]["message"]
+    assert "drop_params" not in unfit["errors"][0]["message"]
+
+
+def test_a_lone_candidate_whose_swap_reached_nothing_is_not_compared_with_another(project, provider):
+    agent = {"python": "agent:answer", "swap": ["some-other-model"]}
+    write(project, "def answer(text):\n    ask(text)", ["a"], agent=agent)
+    assert project.pytest("--model", "OpenAI:gpt-4o-mini").code == 0
+    assert project.pytest("--model", "OpenAI:gpt-4.1", "--baseline", "latest").code == 4

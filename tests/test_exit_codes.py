@@ -1,5 +1,6 @@
 """Every exit code, through a real pytest process, with and without xdist."""
 
+import asyncio
 import json
 import signal
 import sys
@@ -128,6 +129,10 @@ def test_4_and_no_more_spending_when_results_cannot_be_written(project, provider
     assert "cannot be written" in result.out
     assert len(provider.requests) < 12
     assert len(project.runs()) >= 5  # and each is whole, or it would not parse
+    kept, asked = len(project.runs()), len(provider.requests)
+    (project.root / "conftest.py").unlink()
+    assert project.pytest("--resume", "latest").code == 0
+    assert len(provider.requests) - asked == 50 - kept
 
 
 @both_ways
@@ -138,6 +143,13 @@ def test_exitfirst_gives_no_verdict_and_stops_new_runs(project, provider, worker
     summary = project.summary()
     assert (summary["verdict"], summary["status"], summary["exit_code"]) == (None, "interrupted", 1)
     assert len(provider.requests) < 120
+
+
+@both_ways
+def test_exitfirst_on_the_last_item_cuts_nothing_short(project, provider, workers):
+    suite(project, count=2, min_pass_rate=0.5)
+    provider.answer = lambda request: asyncio.sleep(1, "no") if "question 1." in request.text else "ok"
+    assert project.pytest("-x", "-n", workers).code == 0
 
 
 def test_5_when_nothing_is_selected(project, provider):
@@ -163,3 +175,6 @@ def test_an_interruption_keeps_the_finished_runs_and_their_cost(project, provide
     assert passed == sum(run["status"] == "passed" for run in project.runs()) >= 15
     assert summary["spent_usd"] == pytest.approx(passed * 20e-6)
     assert len(provider.requests) <= passed + summary["lost_calls"]
+    asked, provider.latency_s = len(provider.requests), 0
+    assert project.pytest("--resume", "latest").code == 0
+    assert len(provider.requests) - asked == 500 - passed

@@ -244,3 +244,24 @@ def test_a_provider_that_stalls_is_not_the_agents_failure(project, provider):
     assert project.pytest().code == 4
     assert project.runs()[0]["errors"][0]["source"] == "provider"
     assert project.summary()["lost_calls"] == 1
+
+
+def test_nothing_is_sent_anywhere_but_to_the_models_named(project, provider):
+    project.write(
+        "conftest.py",
+        """
+        import sys
+
+        def refuse_others(event, args):
+            if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname"):
+                host = args[1][0] if event == "socket.connect" else args[0]
+                print(host, file=open("hosts.txt", "a"))
+                assert host == "127.0.0.1"
+
+        sys.addaudithook(refuse_others)
+        """,
+    )
+    project.env = {name: value for name, value in project.env.items() if "proxy" not in name.lower()}
+    project.suite(agent=ECHO_AGENT, models=[PRICED, "Anthropic:claude-haiku-4-5"], cases=numbered_cases(1))
+    assert project.pytest().code == 0
+    assert set((project.root / "hosts.txt").read_text().split()) == {"127.0.0.1"}

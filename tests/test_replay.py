@@ -5,7 +5,7 @@ import shutil
 import pytest
 from frameworks.apis import KEYS, Apis
 from frameworks.suites import steps, write
-from standin import Reply
+from standin import Reply, refusal
 
 AGENT = """
     def answer(text):
@@ -88,3 +88,23 @@ def test_a_regression_gate_is_never_open_for_want_of_a_test(project, provider):
     assert project.pytest("--replay", "latest", *gate).code == 1
     live = project.pytest(*gate)
     assert (live.code, "its runs were replayed" in live.out) == (2, True)
+
+
+def test_a_failed_call_is_replayed_and_a_dropped_or_new_one_is_noticed(project, provider):
+    code = """
+        def answer(text):
+            if post("long " + text).status_code == 400:
+                return ask("short")["content"]
+    """
+    provider.answer = lambda request: refusal(400) if "long" in request.text else "ok"
+    write(project, code, ["a", "b"], min_pass_rate=0.5)
+    assert project.pytest().code == 0
+    recording = project.latest()
+    assert project.pytest("--replay", recording).code == 0
+    assert (project.runs()[0]["output"], len(provider.requests)) == ("ok", 4)
+
+    write(project, code, ["a", "b", "new"], min_pass_rate=0.5)
+    assert project.pytest("--replay", recording, "--baseline", recording, "--max-drop", 0).code == 4
+
+    write(project, "def answer(text):\n    return ask('short')['content']", ["a"])
+    assert "made fewer model calls than were recorded (a)" in project.pytest("--replay", recording).out

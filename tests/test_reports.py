@@ -301,3 +301,34 @@ def test_replayed_runs_get_a_diff_but_no_test(project, provider):
     (diff,) = project.summary()["baseline"]["candidates"]
     assert (outcome.code, diff["after"], diff["p_value"], diff["verdict"]) == (1, 0, None, None)
     assert "What it takes to pass has changed since the baseline: contains" in outcome.out
+
+
+def test_any_object_and_any_id_is_written_in_an_ascii_locale_without_links(project):
+    project.write(
+        "evals/demo/agent.py",
+        """
+        import datetime, os, pydantic
+
+        def no_links(*args, **kwargs):
+            raise OSError("not supported")
+
+        os.symlink = no_links
+
+        class Model(pydantic.BaseModel):
+            day: datetime.date = datetime.date(2026, 3, 1)
+
+        def answer(n, messages):
+            cycle = []
+            cycle.append(cycle)
+            return [datetime.datetime(2026, 3, 1), b"\\\\xff", {1}, Model(), cycle, "ż", None][n]
+        """,
+    )
+    ids = ["Soup", "soup", "a/b", "../x", "a:b", "CON", "x" * 300]
+    cases = [{"id": id, "input": {"n": n}, "user_messages": ["Hi"]} for n, id in enumerate(ids)]
+    project.suite(kind="conversation", agent={"python": "agent:answer"}, cases=cases)
+    project.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert project.pytest().code == project.pytest("--eval-baseline=latest", "--eval-max-drop=0").code == 0
+    folder = project.evaluations()[-1]
+    assert [len(list((folder / name).iterdir())) for name in ("runs", "transcripts")] == [7, 7]
+    assert {"report.md", "report.html", "metrics.csv"} <= {path.name for path in folder.iterdir()}
+    assert "2026-03-01T00:00:00" in (folder / "results.csv").read_text(encoding="utf-8")

@@ -45,7 +45,7 @@ def test_repeats_do_not_narrow_the_interval():
 @given(st.lists(outcomes(5), min_size=1, max_size=6))
 def test_pass_k_is_the_share_of_all_choices_of_k_repeats(cases):
     every, some = stats.pass_k(Counter((sum(case), len(case)) for case in cases))
-    assert list(every) == list(some) == [str(k + 1) for k in range(max(map(len, cases)))]
+    assert list(every) == list(some) == [str(k + 1) for k in range(min(map(len, cases)))]
     for k in every:
         choices = [list(itertools.combinations(case, int(k))) for case in cases if len(case) >= int(k)]
         for ours, rule in ((every, all), (some, any)):

@@ -140,3 +140,38 @@ def test_bad_recorded_lines_are_all_named(project):
         (5, "`messages`"),
     ]:
         assert f"runs.jsonl:{line}: {cause}" in result.out
+
+
+def test_rescoring_does_not_make_old_runs_pass_for_those_of_a_new_prompt(project, provider):
+    suite(project)
+    project.pytest()
+    before = project.summary()["candidates"][0]["prompt_hash"]
+    suite(project, agent=ECHO_AGENT | {"system_prompt": "Something else."})
+    assert project.pytest("--rescore", "latest").code == 0
+    assert project.summary()["candidates"][0]["prompt_hash"] == before
+    assert project.pytest("--resume", "latest").code == 2
+
+
+def test_a_conversation_is_not_rescored_for_other_messages(project, provider):
+    for said, args, code in [("Hi", [], 0), ("Bye", ["--rescore", "latest"], 4)]:
+        cases = [{"id": "a", "user_messages": [said]}]
+        suite(project, kind="conversation", agent={"system_prompt": "Chat."}, cases=cases)
+        assert project.pytest(*args).code == code
+
+
+def test_recorded_runs_that_have_changed_are_not_resumed(project):
+    for output, args, code in [("ok", [], 0), ("no", ["--resume", "latest"], 2)]:
+        recorded(project, {"case_id": 1, "output": output}, {"case_id": 2, "output": "ok"})
+        assert project.pytest(*args).code == code
+
+
+def test_a_resume_that_breaks_off_while_copying_is_not_the_latest(project, provider):
+    suite(project)
+    project.pytest()
+    whole = project.latest()
+    last = max((whole / "runs").iterdir())
+    last.write_text("{")
+    assert project.pytest("--resume", "latest").code == 2
+    last.unlink()
+    assert project.pytest("--resume", "latest").code == 0
+    assert (len(provider.requests), whole.name in project.read("report.md")) == (5, True)

@@ -194,6 +194,7 @@ class Run:
     spent_usd: float = 0.0  # the known cost of all its calls: agent, judge and simulated user
     fingerprint: str = ""  # of the case's content
     unswapped: bool = False  # the candidate's model or prompt reached no call, and the agent did not read it
+    unused_replies: int = 0  # in a replay, the recorded calls that the agent no longer made
     trace: Trace = field(default_factory=Trace)
 
     @property
@@ -246,6 +247,7 @@ class Plan:
     metrics: list[MetricInfo]
     runs: list[Key]
     fingerprints: dict[str, str]  # by case id
+    unselected_cases: int = 0
     setup: dict[str, str] = field(default_factory=dict)  # hashes of agent, prompts and metrics, for resuming
     min_pass_rate: float = 1.0
     budget_usd: float | None = None

@@ -1,5 +1,6 @@
 """Finds the run that a model call belongs to."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -43,6 +44,7 @@ _watching: ContextVar[Watch | None] = ContextVar("agenteval_watch", default=None
 _in_flight: dict[LiveRun, Watch] = {}
 _overlapped: set[str] = set()  # the suites that have had two runs in flight
 _thread = _Thread()
+_process = os.getpid()  # a forked child has our variables, but not the loop that would serve its calls
 
 
 def watch(live: LiveRun, spec: AgentSpec) -> None:
@@ -77,7 +79,7 @@ def mark_pytest_thread() -> None:
 
 def may_capture() -> bool:
     """Whether traffic from here could be an agent's or a scripted user's."""
-    if model_traffic.get() or _is_ours():
+    if model_traffic.get() or _is_ours() or os.getpid() != _process:
         return False
     return _watching.get() is not None or (bool(_in_flight) and not _thread.pytests and not current.get())
 

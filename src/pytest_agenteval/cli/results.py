@@ -47,7 +47,12 @@ def diff(before: str, after: str, as_json: bool) -> None:
     if as_json:
         _show([(to_json(result, indent=2).rstrip(), "")])
     else:
-        _show([(f"Evaluation {printable(summary.id)}", "bold"), *diff_lines(result, _width())])
+        _show(
+            [
+                (printable(f"Evaluation {summary.id} of {summary.suite}"), "bold"),
+                *diff_lines(result, _width()),
+            ]
+        )
 
 
 @click.command()
@@ -89,7 +94,8 @@ def calibrate(evaluation: str, labels: Path, limit: int) -> None:
     with _refusing():
         folder = Folder.open(_locate(evaluation))
         result = calibration.calibrate(folder, read_records(labels, Where(labels)), Where(labels))
-    _show(calibration_lines(result, _width(), limit))
+    heading = printable(f"Evaluation {folder.id} of {folder.plan.suite}")
+    _show([(heading, "bold"), *calibration_lines(result, _width(), limit)])
 
 
 def _locate(ref: str, suite: str | None = None) -> Path:

@@ -1,6 +1,7 @@
 """Makes our own model calls: for an `Agent`, a judge or a simulated user."""
 
 import copy
+import importlib
 import sys
 from typing import Any
 
@@ -32,9 +33,18 @@ def check_model(model: Model, budgeted: bool) -> None:
         )
 
 
+def warm_up(model: Model) -> None:
+    """Import what its calls will need. In a run that would use up the agent's time, and race its threads."""
+    if route_for(model, {"tools": []}, {}).direct:
+        importlib.import_module("pytest_agenteval.llm.direct")
+    else:
+        translator.import_now()
+
+
 async def chat(model: Model, request: dict[str, Any], role: Role = "agent") -> ModelCall:
     """One model call for the current run. Raises Refused or RunError."""
-    return await core.visit(_chat(model, request | model.params, role))
+    settings = {name: value for name, value in (request | model.params).items() if value is not None}
+    return await core.visit(_chat(model, settings, role))
 
 
 async def _chat(model: Model, request: dict[str, Any], role: Role) -> ModelCall:

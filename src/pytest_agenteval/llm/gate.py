@@ -15,6 +15,7 @@ Whoever leaves that loop in another way calls `cancel`. All of it runs on the co
 import asyncio
 import itertools
 import random
+import re
 import time
 from typing import Any, NoReturn
 
@@ -34,6 +35,7 @@ __all__ = ["Call", "Miss", "ProviderError"]
 MOST_TRIES = 7
 MOST_THROTTLED_TRIES = 60
 FIRST_BACKOFF_S = 0.2
+NOTICEABLE_S = 0.1
 
 _numbers = itertools.count()
 
@@ -57,6 +59,7 @@ class Call:
         self._queue = queue_at(host, model.model)
         self._id: str | None = None
         self._sent_at: float | None = None
+        self._made_at: float | None = time.monotonic()  # None once its caller has had an answer of any kind
         self._queued_before = 0.0
         self._tries = self._throttled_tries = 0
         self._agents = int(role == "agent")  # only its own calls keep the agent's clock going
@@ -111,7 +114,7 @@ class Call:
             self._release("unsent")
             if answer == "down":
                 self._give_up(ProviderError(message))
-            live.refused = message
+            live.refused, self._made_at = message, None
             raise Refused(message)
         self._sent_at, self._queued_before = time.monotonic(), self._queue.queued_s
         self.step.at = live.clock.wall()
@@ -132,13 +135,15 @@ class Call:
         self._queue.replied(self.waited_s)
         live.queued_s += max(0.0, min(self.queued_s, self.waited_s - self._queue.quickest_s))
         self._release("answered", step.cost_usd)
-        live.trace.steps.append(step)
-        if (
-            step.role == "agent"
-            and isinstance(live.fault, ProviderError)
-            and live.fault is self._earlier_fault
-        ):
-            live.fault = None  # the agent went on after it, and got its answer
+        return self._answered()
+
+    def _answered(self) -> ModelCall:
+        step, live = self.step, self._live
+        self._record()
+        if self._agents and isinstance(live.fault, ProviderError) and live.fault is self._earlier_fault:
+            missed = next((each for each in reversed(live.trace.model_calls("agent")) if each.error), step)
+            if missed.embedding == step.embedding:
+                live.fault = None  # the agent went on after it, and got its answer
         return step
 
     async def failed(self, miss: Miss) -> None:
@@ -153,6 +158,7 @@ class Call:
             self._live.clock.forgive(self.waited_s)
         self._release(miss.outcome, 0.0, miss.retry_after_s, message, last)
         if last:
+            self.step.lost = miss.outcome in ("lost", "timeout")
             self._give_up(ProviderError(message, miss.status))
         self.step.retries += 1
         backoff = FIRST_BACKOFF_S * 2 ** max(self._tries - 1, 0) * random.uniform(0.5, 1)
@@ -160,11 +166,18 @@ class Call:
             await asyncio.sleep(max(miss.retry_after_s, backoff))
 
     def cancel(self) -> None:
-        """Give up a request in flight. Does nothing after `done` or `failed`."""
+        """Give up the call. Does nothing once it has had an answer, or has failed for good."""
+        if self._made_at and self._agents and not self._live.abandoned:
+            held_s = time.monotonic() - self._made_at - self.waited_s
+            self._live.held_up |= held_s > max(NOTICEABLE_S, self.waited_s / 10)
         if self._sent_at:
             self._release("lost")
             self.step.error, self.step.lost = "the run ended before the reply came", True
-            self._live.trace.steps.append(self.step)
+            self._record()
+
+    def _record(self) -> None:
+        self._made_at = None
+        self._live.trace.steps.append(self.step)
 
     def _release(self, outcome: Outcome, *details: Any) -> None:
         if self._sent_at:
@@ -181,11 +194,14 @@ class Call:
         except RunError as error:
             self._give_up(error)
         self.step.at = self._live.clock.wall()
-        self._live.trace.steps.append(self.step)
+        if self.step.error:  # the agent may have got past it, and is to do so again
+            status = re.search(r": HTTP (\d+): ", self.step.error)
+            self._give_up(ProviderError(self.step.error, int(status[1]) if status else None))
+        self._answered()
 
     def _give_up(self, error: RunError) -> NoReturn:
         self.step.error = error.message
-        self._live.trace.steps.append(self.step)
+        self._record()
         # Any other fault, such as a swap that could not be made, is one that no later call makes good.
         if self.step.role == "agent" and isinstance(self._live.fault, ProviderError | None):
             self._live.fault = error

@@ -67,6 +67,7 @@ class LiveRun:
     # These two decide the run's status, whatever the agent makes of the exception that it saw.
     refused: str | None = None
     fault: RunError | None = None  # one that the agent has not got past
+    held_up: bool = False  # the agent gave up on a call that we had kept waiting
     applied: set[str] = field(default_factory=set)  # which of "model" and "system_prompt" took effect
     recorded: list[ModelCall] | None = None  # under --eval-replay, the calls that are still unused
     blocks_loop: bool = False  # its calls block the loop that async agents share, so it cannot wait for them

@@ -16,7 +16,7 @@ LONGEST_DIFF = 40
 def take(recorded: list[ModelCall], call: ModelCall) -> ModelCall:
     """Remove and return the recorded call that matches, or raise RunError with the difference."""
     asked = _content(call)
-    rivals = [each for each in recorded if each.role == call.role and each.error is None]
+    rivals = [each for each in recorded if each.role == call.role]
     for rival in rivals:
         if _content(rival) == asked:
             recorded.remove(rival)

@@ -16,7 +16,8 @@ from pytest_agenteval.threads import in_thread
 _settings = ExitStack()
 
 
-def _import() -> ModuleType:
+@functools.cache
+def import_now() -> ModuleType:
     # Left alone it downloads catalogues and tokenizers, on import and at later calls.
     _settings.enter_context(patch_environment({"LITELLM_OFFLINE_MODE": "true"}))
     with patch_environment({"LITELLM_MODE": "PRODUCTION"}):  # or it would load .env
@@ -28,7 +29,7 @@ def _import() -> ModuleType:
 
 @functools.cache
 def _importing() -> asyncio.Future[ModuleType]:
-    return in_thread(_import)
+    return in_thread(import_now)
 
 
 async def load() -> Any:
@@ -56,6 +57,9 @@ def miss_from_exception(error: Exception) -> Miss:
         return Miss("timeout", text[:600])
     if kinds & {"TransportError", "ClientConnectionError", "ClientPayloadError", "JSONDecodeError"}:
         return Miss("lost", text[:600])
+    if "UnsupportedParamsError" in kinds:
+        cause = text.partition(" To drop these")[0].removeprefix("litellm.UnsupportedParamsError: ")
+        return Miss("failed", f"{cause[:600]} Take a setting out with `params: {{name: null}}`", retry=False)
     if "APIConnectionError" in kinds or not hasattr(error, "status_code"):  # raised before anything was sent
         return Miss("failed", text.partition("\nTraceback")[0][:600], retry=False)
     headers = getattr(error, "litellm_response_headers", None) or {}
@@ -72,10 +76,10 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 async def close() -> None:
-    if _importing.cache_info().currsize and _importing().done() and not _importing().exception():
+    if import_now.cache_info().currsize:
         worker = sys.modules["litellm.litellm_core_utils.logging_worker"].GLOBAL_LOGGING_WORKER
         if worker._bound_loop is asyncio.get_running_loop():
             await worker.flush()
             await worker.stop()
-        await _importing().result().close_litellm_async_clients()
+        await import_now().close_litellm_async_clients()
     _settings.close()

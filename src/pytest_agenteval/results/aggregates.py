@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from pytest_agenteval.records import Measurement, MetricInfo, Run
@@ -27,9 +27,21 @@ def measurements(name: str, runs: Iterable[Run]) -> list[Measurement]:
     return [each for run in runs if (each := run.metrics.get(name)) is not None]
 
 
+def seen_through(runs: Iterable[Run]) -> Iterator[Run]:
+    """Without those that an error cut short, whose low cost would make an outage look like a saving."""
+    for run in runs:
+        if run.status != "error" or (
+            (end := run.metrics.get("execution_succeeded")) and end.value is not None
+        ):
+            yield run
+
+
 def aggregates(info: MetricInfo, runs: dict[str, list[Run]]) -> dict[str, Aggregate]:
     """By candidate, and all of one kind, so that they can stand side by side."""
-    measured = {candidate: measurements(info.name, own) for candidate, own in runs.items()}
+    measured = {
+        candidate: measurements(info.name, own if info.aggregate == "sum" else seen_through(own))
+        for candidate, own in runs.items()
+    }
     types = {type(each.value) for own in measured.values() for each in own} - {type(None)}
     if any(issubclass(each, str) for each in types):
         kind = "rate" if info.aggregate == "rate" and info.threshold else "distribution"

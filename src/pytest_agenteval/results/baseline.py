@@ -41,14 +41,28 @@ def check_baseline(plan: Plan, baseline: Summary, gated: bool) -> None:
             f"baseline {baseline.id}: none of its candidates ({some([c.name for c in baseline.candidates])}) "
             f"is among today's ({some(names)}); run one of them, or make a new baseline"
         )
+    new = [name for name in names if name not in partners]
+    gone = [old.name for old in baseline.candidates if old.name not in partners]
+    if new and gone:
+        raise Invalid(
+            f"baseline {baseline.id}: {some(new)} has taken the place of {some(gone)}, and would pass the gate "
+            "unchecked; give it that `label`, or make a new baseline"
+        )
+    partial = baseline.unselected_cases or baseline.status != "completed"
     for old in partners.values():
-        if not any(
-            tally.scored and tally.fingerprint == plan.fingerprints.get(case_id)
+        paired = sum(
+            tally.scored > 0 and tally.fingerprint == plan.fingerprints.get(case_id)
             for case_id, tally in old.cases.items()
-        ):
+        )
+        if not paired:
             raise Invalid(
                 f"baseline {baseline.id}: {old.name} has no case to pair, which takes the same id and "
                 "content and a run that passed or failed; make a new baseline from today's cases"
+            )
+        if partial and 2 * paired < len(plan.fingerprints):
+            raise Invalid(
+                f"baseline {baseline.id}: it ran only a part of the suite, and has {paired:,} of today's "
+                f"{len(plan.fingerprints):,} cases; name a whole evaluation (--eval-history lists them)"
             )
 
 

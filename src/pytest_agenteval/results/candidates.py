@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 
 from pytest_agenteval.records import CandidateInfo, Plan, Run
 from pytest_agenteval.results import stats
-from pytest_agenteval.results.aggregates import measurements
+from pytest_agenteval.results.aggregates import measurements, seen_through
 from pytest_agenteval.results.figures import CandidateSummary, CaseTally, Ranking
 from pytest_agenteval.results.permutation import ALPHA, Pair, sign_flip_test
 from pytest_agenteval.results.wording import count, p_text
@@ -56,10 +57,12 @@ def _add_rates(summary: CandidateSummary, made: list[Run]) -> None:
 
 
 def _add_cost(summary: CandidateSummary, made: list[Run]) -> None:
-    costs = [each.value for each in measurements("cost_usd", made) if isinstance(each.value, int | float)]
-    if costs:
+    def known(runs: Iterable[Run]) -> list[float]:
+        return [each.value for each in measurements("cost_usd", runs) if isinstance(each.value, int | float)]
+
+    if costs := known(seen_through(made)):
         summary.cost_per_run_usd = round(math.fsum(costs) / len(costs), 12)
-    if len(costs) == len(made):
+    if len(costs := known(made)) == len(made):
         summary.cost_usd = round(math.fsum(costs), 12)
 
 

@@ -192,6 +192,7 @@ class Summary:
     spent_usd: float | None = None  # None: calls were made, and none had a known cost
     budget_usd: float | None = None
     unpriced_calls: int = 0
+    unselected_cases: int = 0
     lost_calls: int = 0
     min_pass_rate: float = 1.0
     description: str = ""

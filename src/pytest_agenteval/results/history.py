@@ -15,6 +15,7 @@ FILE = "history.jsonl"
 
 def append_history(results_dir: Path, summary: Summary) -> None:
     commit = _git_commit(Path(summary.path).parent)
+    cut_off = summary.lost_calls and summary.status != "completed"  # with calls in flight
     entries = [
         HistoryEntry(
             id=summary.id,
@@ -31,7 +32,7 @@ def append_history(results_dir: Path, summary: Summary) -> None:
             errors=candidate.errors,
             pass_rate=candidate.pass_rate,
             pass_rate_interval=candidate.pass_rate_interval,
-            cost_usd=None if summary.unpriced_calls else candidate.spent_usd,
+            cost_usd=None if summary.unpriced_calls or cut_off else candidate.spent_usd,
         )
         for candidate in summary.candidates
     ]

@@ -36,6 +36,7 @@ def light(run: Run) -> Run:
         spent_usd=run.spent_usd,
         fingerprint=run.fingerprint,
         unswapped=run.unswapped,
+        unused_replies=run.unused_replies,
         trace=Trace(conversation=replace(conversation, facts=None)) if conversation else _NO_TRACE,
     )
 

@@ -29,15 +29,15 @@ def interval(cases: Cases) -> tuple[float, float]:
 
 
 def pass_k(cases: Cases) -> tuple[dict[str, float], dict[str, float]]:
-    """The chances that all, and that any, of k repeats pass, over the cases that have k repeats."""
+    """The chances that all, and that any, of k repeats pass, for each k that every case has."""
     every, some = {}, {}
-    for k in range(1, min(max(runs for _, runs in cases), LARGEST_K) + 1):
+    for k in range(1, min(*(runs for _, runs in cases), LARGEST_K) + 1):
         all_pass: Cases = Counter()
         any_pass: Cases = Counter()
         for (passes, runs), n in cases.items():
-            if ways := math.comb(runs, k):
-                all_pass[math.comb(passes, k), ways] += n
-                any_pass[ways - math.comb(runs - passes, k), ways] += n
+            ways = math.comb(runs, k)
+            all_pass[math.comb(passes, k), ways] += n
+            any_pass[ways - math.comb(runs - passes, k), ways] += n
         every[str(k)], some[str(k)] = mean_rate(all_pass), mean_rate(any_pass)
     return every, some
 

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, TextIO, TypeVar
@@ -32,7 +32,8 @@ class Folder:
         self.plan = plan
 
     @classmethod
-    def create(cls, results_dir: Path, plan: Plan) -> Self:
+    def create(cls, results_dir: Path, plan: Plan, kept: Iterable[tuple[Key, bytes]] = ()) -> Self:
+        """It counts as an evaluation, and as `latest`, only once it holds all of the `kept` runs."""
         results_dir = results_dir.absolute()  # an agent may change the working folder
         results_dir.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError), open(results_dir / ".gitignore", "x", encoding="utf-8") as file:
@@ -44,6 +45,8 @@ class Folder:
                 break
         (path / "runs").mkdir()
         folder = cls(path, plan)
+        for key, run in kept:
+            folder.add(key, run)
         stored = dataclasses.replace(plan, note=plan.note and redact(plan.note))
         folder.write("plan.json", to_json({"format_version": FORMAT_VERSION} | _fields(stored)))
         _point_latest(results_dir)

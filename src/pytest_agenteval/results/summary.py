@@ -41,6 +41,7 @@ def summarize(
         note=plan.note and redact(plan.note),
         status=ending.status,
         planned_runs=len(plan.runs),
+        unselected_cases=plan.unselected_cases,
         spent_usd=None if unknown_calls and not ending.spent_usd else round(ending.spent_usd, 12),
         budget_usd=plan.budget_usd,
         unpriced_calls=ending.unpriced_calls,
@@ -132,8 +133,15 @@ def _caveats(summary: Summary, made: dict[str, list[Run]]) -> Iterator[str]:
                 f"{candidate.name}: in {unswapped:,} of {count(len(own), 'run')} its model or prompt reached "
                 "no model call, so the agent ran as it was."
             )
-        calls = measurements("llm_calls", own)
-        if candidate.scored and calls and not any(each.value for each in calls):
+        if shorter := [run.case_id for run in own if run.unused_replies and run.status != "error"]:
+            yield (
+                f"{candidate.name}: in {count(len(shorter), 'run')} the agent made fewer model calls than were "
+                f"recorded ({some(dict.fromkeys(shorter))})."
+            )
+        signs = (
+            each for name in ("llm_calls", "input_tokens", "cost_usd") for each in measurements(name, own)
+        )
+        if candidate.scored and not any(each.value for each in signs):
             unseen.append(candidate.name)
     if unseen and summary.mode == "live":
         yield (

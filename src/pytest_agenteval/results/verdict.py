@@ -64,7 +64,8 @@ def _shortfall(candidate: CandidateSummary, summary: Summary) -> str:
 
 def _doubts(summary: Summary, unswapped: list[str]) -> Iterator[str]:
     """Why these runs cannot say how good the agent is."""
-    if unswapped and len(summary.candidates) > 1:
+    diffs = summary.baseline.candidates if summary.baseline else []
+    if unswapped and (len(summary.candidates) > 1 or any(each.name != each.baseline_name for each in diffs)):
         yield (
             f"The model or prompt of {some(unswapped)} reached no model call, and the agent did not read it "
             "from `run`: the same agent ran under another name."
@@ -81,10 +82,14 @@ def _gate_doubts(summary: Summary, comparison: Comparison) -> Iterator[str]:
         return
     if not summary.baseline.candidates:
         yield "No candidate could be paired with one of the baseline's."
+    if summary.mode == "replay" and (errors := sum(each.errors for each in summary.candidates)):
+        yield f"The gate cannot vouch for {count(errors, 'run')} that could not be replayed."
     limit = comparison.max_drop
     for diff in summary.baseline.candidates:
         if diff.before is None or diff.after is None:
             yield f"{diff.name} has no case left to pair with the baseline once error runs are left out."
+        elif diff.errors_after and len(diff.unscored) > diff.paired and diff.verdict != "worse":
+            yield f"Errors left {diff.name} only {count(diff.paired, 'case')} to pair, under half of those shared."
         elif limit is not None and diff.errors_after:
             drop = drop_with_errors(comparison.baseline, summary, diff)
             if diff.before - diff.after <= limit + NOISE < drop:
@@ -126,5 +131,9 @@ def _success(summary: Summary, comparison: Comparison | None) -> str:
         return f"{text} Worse than the baseline: {some(worse)}; --eval-fail-on-regression would fail on that."
     if comparison and comparison.gated and summary.baseline:
         paired = min(each.paired for each in summary.baseline.candidates)
-        return f"{text} No gated regression was found on {count(paired, 'paired case')}."
+        cases = max(len(each.cases) for each in summary.candidates)
+        text += f" No gated regression was found on {count(paired, 'paired case')}"
+        text += f" of {cases:,}." if paired < cases else "."
+        if summary.baseline.added:
+            text += f" Not in the baseline, and so not gated: {some(summary.baseline.added)}."
     return text

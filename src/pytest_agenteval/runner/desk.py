@@ -14,7 +14,7 @@ from pytest_agenteval.errors import Problems
 from pytest_agenteval.llm.permits import Permits
 from pytest_agenteval.records import Key, Plan, adapter
 from pytest_agenteval.results.baseline import check_baseline
-from pytest_agenteval.runner.earlier import Earlier, check_resumable, look_up
+from pytest_agenteval.runner.earlier import Earlier, check_resumable, inherit, look_up
 from pytest_agenteval.runner.evaluation import Evaluation, Outcome
 from pytest_agenteval.runner.options import DEFAULT_PARALLEL, Options
 
@@ -81,6 +81,8 @@ class Desk:
         if suite in self.evaluations:
             return
         plan, earlier = adapter(Plan).validate_python(json.loads(plan_json)), self._earlier[suite]
+        if earlier.source and self.options.rescore:
+            inherit(plan, earlier.source)
         if earlier.comparison:
             with self.problems.gather():
                 check_baseline(plan, earlier.comparison.baseline, self.options.gated)

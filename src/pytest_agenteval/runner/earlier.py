@@ -60,6 +60,16 @@ def _check_suite(ref: str, theirs: str, ours: str) -> None:
         )
 
 
+def inherit(plan: Plan, source: Folder) -> None:
+    """Rescored runs were made by the agent and prompts of that time, and must not pass for today's."""
+    before = source.plan
+    plan.setup = before.setup | {"metrics": plan.setup["metrics"]}
+    made_by = {candidate.name: candidate for candidate in before.candidates}
+    plan.candidates = [made_by[candidate.name] for candidate in plan.candidates]
+    if before.mode == "replay":
+        plan.mode = "replay"
+
+
 def check_resumable(plan: Plan, source: Folder) -> None:
     before, where = source.plan, short_path(source.path)
     if before.mode == "replay":

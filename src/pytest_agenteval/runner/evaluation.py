@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
@@ -47,8 +48,9 @@ class Evaluation:
         self.notes: list[str] = []
 
     def begin(self, *, resume: bool) -> None:
+        source = self.earlier.source if resume else None
         try:
-            self.folder = Folder.create(self.results_dir, self.plan)
+            self.folder = Folder.create(self.results_dir, self.plan, self._resumed(source) if source else ())
         except OSError as error:
             raise Invalid(
                 f"{short_path(self.results_dir)}: results cannot be written here ({error.strerror}); "
@@ -56,20 +58,21 @@ class Evaluation:
             ) from None
         self._shown = short_path(self.folder.path)
         self._started = time.monotonic()
-        if resume and (source := self.earlier.source):
-            # All at once, so that this evaluation can be resumed in its turn however early it is killed.
-            for key in self.plan.runs:
-                run = source.run(key)
-                if (
-                    run
-                    and run.status in ("passed", "failed")
-                    and run.fingerprint == self.plan.fingerprints[key.case_id]
-                ):
-                    self._keep(run, dump_run(run))
-            cost = sum(run.spent_usd for run in self.runs.values())
-            self.notes.append(
-                f"Runs kept from {source.id}: {len(self.runs):,}. Their ${cost:.4f} was spent there."
-            )
+
+    def _resumed(self, source: Folder) -> Iterator[tuple[Key, bytes]]:
+        for key in self.plan.runs:
+            run = source.run(key)
+            if (
+                run
+                and run.status in ("passed", "failed")
+                and run.fingerprint == self.plan.fingerprints[key.case_id]
+            ):
+                self._count(run)
+                yield key, dump_run(run)
+        cost = sum(run.spent_usd for run in self.runs.values())
+        self.notes.append(
+            f"Runs kept from {source.id}: {len(self.runs):,}. Their ${cost:.4f} was spent earlier."
+        )
 
     def add(self, stored: bytes, duration_s: float = 0.0) -> Outcome:
         run = load_run(stored)
@@ -89,6 +92,9 @@ class Evaluation:
             self.crashed = True
             self.budget.close(f"results cannot be written to {self._shown}: {error.strerror}")
         self.crashed |= any(fault.source == "harness" for fault in run.errors)
+        self._count(run)
+
+    def _count(self, run: Run) -> None:
         self.runs[run.key] = light(run)
         self.counts[run.status] += 1
 

@@ -1,7 +1,6 @@
 """Makes one run from end to end: admission, the agent or a stored trace, scoring, and handing it in."""
 
 import asyncio
-import json
 import traceback
 import uuid
 from typing import Any
@@ -14,6 +13,11 @@ from pytest_agenteval.runner.evaluation import Outcome
 from pytest_agenteval.runner.execute import execute
 from pytest_agenteval.runner.prepare import Planned, Prepared
 from pytest_agenteval.suite.schema import Candidate, CaseSpec
+
+HELD_UP = (
+    "the agent gave up on a model call that the budget, a rate limit or a retry had kept waiting; "
+    "set `max_tokens`, raise the budget or lower `parallel`"
+)
 
 
 async def make_run(
@@ -49,10 +53,10 @@ async def make_run(
         else:
             if prepared.options.replay:
                 stored = await desk.earlier_run(prepared.id, tuple(key))
-                live.recorded = load_run(
-                    stored or _missing("replay", "this run was not recorded")
-                ).trace.model_calls()
+                stored = stored or _missing("replay", "this run was not recorded")
+                live.recorded = _loaded("replay", stored).trace.model_calls()
             await execute(prepared, case, run, live, fixtures, timeout_s)
+            run.unused_replies = sum(call.role == "agent" for call in live.recorded or ())
         if not (run.errors or run.not_run_reason or live.refused):
             await prepared.scorer.score(run, case)
     except Refused as refused:
@@ -65,6 +69,8 @@ async def make_run(
         run.errors.append(Fault("harness", traceback.format_exc()))
     live.ended = True
     run.not_run_reason = live.refused or run.not_run_reason
+    if live.held_up and _status(run, case) == "failed":
+        run.errors.append(Fault("waiting", HELD_UP))
     run.status = _status(run, case)
     if run.not_run_reason or not run.metrics:
         run.metrics = {}
@@ -79,12 +85,19 @@ def _missing(source: str, message: str) -> Any:
     raise RunError(source, message)
 
 
+def _loaded(source: str, stored: bytes) -> Run:
+    try:
+        return load_run(stored)
+    except (ValueError, KeyError, TypeError) as error:
+        raise RunError(source, f"the stored run's file is damaged: {error!r:.200}") from None
+
+
 def _restore(run: Run, stored: bytes | None) -> None:
     """Take over what the agent did in an earlier evaluation, without what was made of it there."""
-    earlier = load_run(stored) if stored else None
-    if earlier is None or (earlier.status == "not_run"):
+    earlier = None if stored is None else _loaded("rescore", stored)
+    if earlier is None or earlier.status == "not_run":
         raise Refused("it was not made in the evaluation being rescored")
-    if earlier.input != json.loads(dump_run(run))["input"]:
+    if earlier.fingerprint.partition("-")[0] != run.fingerprint.partition("-")[0]:
         raise RunError("rescore", "the case's input has changed since this run was made; run it again")
     run.output, run.failure, run.duration_s = earlier.output, earlier.failure, earlier.duration_s
     run.unswapped, run.trace = earlier.unswapped, earlier.trace

@@ -55,6 +55,16 @@ class Prepared:
             [*self.suite.spec.fixtures, *self.subject.fixtures] if self.subject and self.calls_agent else []
         )
 
+    @property
+    def models_called(self) -> list[Model]:
+        if self.options.replay:
+            return []
+        spec, models = self.suite.spec, list[Model | None](self.scorer.judges)
+        if self.calls_agent:
+            models.append(spec.user_model)
+            models += [each.model for each in self.candidates.values() if spec.agent.form != "http"]
+        return [model for model in models if model]
+
     @contextmanager
     def installed(self) -> Iterator[None]:
         with ExitStack() as stack:
@@ -179,6 +189,8 @@ def make_plan(prepared: Prepared, runs: list[Planned]) -> Plan:
         f"model or prompt of {candidate.name}": [_asked(candidate.model), candidate.variant]
         for candidate in candidates
     }
+    if spec.agent.recorded:
+        setup["the recorded runs"] = _file_digest(prepared.suite.path.parent / spec.agent.recorded)
     tested = {candidate.model.model for candidate in candidates if candidate.model}
     return Plan(
         suite=spec.name,
@@ -196,6 +208,7 @@ def make_plan(prepared: Prepared, runs: list[Planned]) -> Plan:
         metrics=prepared.scorer.infos,
         runs=[run.key for run in runs],
         fingerprints=prepared.fingerprints,
+        unselected_cases=len(prepared.suite.cases) - len(cases),
         setup={name: _digest(plain(value)) for name, value in setup.items()},
         min_pass_rate=spec.min_pass_rate,
         budget_usd=spec.budget_usd,
@@ -222,17 +235,21 @@ def _describe(name: str, prepared: Prepared) -> CandidateInfo:
 
 
 def _fingerprint(case: CaseSpec) -> str:
-    """Of what the case asks and expects. Its description and tags may change freely."""
-    content = {
-        "input": case.input,
-        "expected": case.expected,
-        "files": [hashlib.sha256(file.read_bytes()).hexdigest() for file in case.files],
+    """Of what the case asks, a dash, and of what it expects. Its description and tags may change freely."""
+    asked = {
+        "files": [_file_digest(file) for file in case.files],
         "user_messages": case.user_messages,
         "simulated_user": case.simulated_user and case.simulated_user.model_dump(exclude_defaults=True),
-        "metrics": [metric.model_dump(exclude_defaults=True) for metric in case.metrics],
         "integrations": [each.model_dump(exclude_defaults=True) for each in case.integrations],
     }
-    return _digest(plain({name: part for name, part in content.items() if part or name == "input"}))
+    expected = [case.expected, *(metric.model_dump(exclude_defaults=True) for metric in case.metrics)]
+    asked = {name: part for name, part in asked.items() if part} | {"input": case.input}
+    return f"{_digest(plain(asked))[:12]}-{_digest(plain(expected))[:12]}"
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _digest(data: Any) -> str:

@@ -51,6 +51,7 @@ class Controller:
         self._terminal = Terminal(config, self.desk)
         config.pluginmanager.register(self._terminal, "agenteval-terminal")
         self._begun: list[Evaluation] = []
+        self._items_done = 0
         self._held = False  # nothing is to run
         self._others_failed = self._collection_failed = self._interrupted = False
 
@@ -113,6 +114,7 @@ class Controller:
             self._config.add_cleanup(_restore_sigterm)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._items_done += report.when == "teardown"
         # A run's own failure counts through its pass rate; a fixture that fails in its teardown does not.
         if report.failed and (report.when == "teardown" or not self.desk.is_run(report.nodeid)):
             self._others_failed = True
@@ -127,9 +129,8 @@ class Controller:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None]:
         crashed = exitstatus == pytest.ExitCode.INTERNAL_ERROR
-        cut_short = (
-            bool(session.shouldfail or session.shouldstop) or exitstatus == pytest.ExitCode.INTERRUPTED
-        )
+        stopped = bool(session.shouldfail or session.shouldstop) or exitstatus == pytest.ExitCode.INTERRUPTED
+        cut_short = stopped and self._items_done < session.testscollected
         own = 1 if exitstatus == pytest.ExitCode.INTERRUPTED and not self._interrupted else int(exitstatus)
         core.call(self.desk.close())
         codes = {BROKEN} if crashed else set()

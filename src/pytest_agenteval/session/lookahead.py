@@ -19,6 +19,7 @@ from pytest_agenteval.runner.options import DEFAULT_PARALLEL
 from pytest_agenteval.session.items import RunItem, SuiteItems
 from pytest_agenteval.session.printing import routed_prints
 from pytest_agenteval.suite import imports
+from pytest_agenteval.suite.schema import Model
 from pytest_agenteval.threads import core
 
 # With fewer runs queued than this many times those in flight, one slow run would leave the slots idle.
@@ -30,6 +31,7 @@ class LookAhead:
     """A pytest plugin, in each process that runs items."""
 
     def __init__(self, config: pytest.Config, desk: Desk) -> None:
+        self.cold_models: list[Model] = []
         self._config = config
         self._desk = desk
         self._upcoming: deque[pytest.Item] = deque()
@@ -45,6 +47,8 @@ class LookAhead:
 
     def wait(self, item: RunItem) -> Outcome:
         suite = item.suite
+        while self.cold_models:  # of every suite, since their runs may overlap
+            client.warm_up(self.cold_models.pop())
         if suite is not self._current:
             self._current = suite
             imports.enter(suite.prepared.suite.path)

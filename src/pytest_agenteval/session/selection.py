@@ -111,6 +111,7 @@ class Selection:
                 selected.setdefault(item.suite, []).append(item.planned)
         for suite, runs in selected.items():
             prepared = suite.prepared
+            self._look_ahead.cold_models += prepared.models_called
             plan = json.dumps(adapter(Plan).dump_python(make_plan(prepared, runs))).encode()
             parallel = prepared.suite.spec.parallel
             core.call(

@@ -121,6 +121,8 @@ def _planned(evaluation: Evaluation) -> Iterator[str]:
     budget = "no budget" if plan.budget_usd is None else f"budget {money(plan.budget_usd)}"
     sizes = f"{count(len(plan.fingerprints), 'case')}, {count(len(plan.candidates), 'candidate')}"
     yield f"{plan.suite}: {count(len(plan.runs), 'run')} planned ({sizes}); {budget}"
+    if evaluation.runs:
+        yield f"{plan.suite}: {len(evaluation.runs):,} of them are kept from the evaluation being resumed"
     if evaluation.one_at_a_time and len(plan.runs) > 1:
         yield f"{plan.suite}: one run at a time in each process, because {evaluation.one_at_a_time}"
 
