@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import pytest
 
+from pytest_agenteval.garbage import building_for_good
+
 
 class SuiteFile(pytest.Module):
     """A Module, because only a Function under a Module gets fixtures."""
@@ -12,6 +14,7 @@ class SuiteFile(pytest.Module):
     def _getobj(self) -> types.ModuleType:
         return types.ModuleType(self.path.stem)
 
+    @building_for_good()
     def collect(self) -> Iterable[pytest.Item]:
         # pytest also makes collectors for the neighbours of the files that it was asked for, and drops them.
         from pytest_agenteval.session.selection import selection_of

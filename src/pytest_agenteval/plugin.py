@@ -90,6 +90,8 @@ def _spelled_out(parser: pytest.Parser, args: list[str]) -> list[str]:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "agenteval: one run of an evaluation suite")
+    # pytest would rewrite the asserts of our whole package, which doubles the start-up in every fresh install.
+    getattr(config.pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("pytest_agenteval")
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> SuiteFile | None:

@@ -10,6 +10,7 @@ from typing import Any
 import pytest
 from _pytest.skipping import evaluate_skip_marks
 
+from pytest_agenteval.garbage import building_for_good, searching_seldom
 from pytest_agenteval.llm import client
 from pytest_agenteval.redaction import hide_environment, redact
 from pytest_agenteval.runner.desk import Desk
@@ -48,7 +49,8 @@ class LookAhead:
     def wait(self, item: RunItem) -> Outcome:
         suite = item.suite
         while self.cold_models:  # of every suite, since their runs may overlap
-            client.warm_up(self.cold_models.pop())
+            with building_for_good():
+                client.warm_up(self.cold_models.pop())
         if suite is not self._current:
             self._current = suite
             imports.enter(suite.prepared.suite.path)
@@ -108,6 +110,11 @@ class LookAhead:
             for task in reversed(tasks):  # the queued ones first, or they would take the freed slots
                 task.cancel()
             await asyncio.wait(tasks, timeout=CLEAN_UP_S)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        with searching_seldom():
+            return (yield)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> None:

@@ -1,14 +1,13 @@
 """Loads a suite, or says everything that is wrong with it."""
 
-import gc
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from pytest_agenteval.errors import Invalid, Problems, Where, did_you_mean
+from pytest_agenteval.garbage import building_for_good
 from pytest_agenteval.suite.imports import adopt
 from pytest_agenteval.suite.limits import MAX_PROBLEMS_PER_FILE
 from pytest_agenteval.suite.merge import counterpart
@@ -23,19 +22,7 @@ from pytest_agenteval.suite.yamlfile import parse_yaml
 __all__ = ["is_suite", "load_suite", "parse_model"]
 
 
-@contextmanager
-def _without_collector() -> Iterator[None]:
-    """Cases hold no cycles, and looking for some takes a third of a large suite's time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@_without_collector()
+@building_for_good()
 def load_suite(path: Path) -> Suite:
     """Raises Invalid, with the problems of suite.yaml and of its case files together."""
     path = Path(os.path.abspath(path))  # agents may change the working folder
