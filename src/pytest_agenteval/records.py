@@ -5,7 +5,6 @@ import datetime
 import decimal
 import enum
 import functools
-import json
 import math
 from collections import deque
 from collections.abc import KeysView, Mapping, ValuesView
@@ -14,6 +13,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import pydantic
 
+from pytest_agenteval import jsonbytes
 from pytest_agenteval.redaction import may_hold_secret, redact_data
 
 FORMAT_VERSION = 1
@@ -279,15 +279,12 @@ def dump_run(run: Run) -> bytes:
     head = {"case_id": data["case"].pop("id"), "candidate": data.pop("candidate")}
     body = {name: data.pop(name) for name in ("repeat", "status")} | {"input": data["case"].pop("input")}
     head = {"format_version": FORMAT_VERSION} | head
-    text = _to_json(head | body | data)
-    if may_hold_secret(text):
-        text = _to_json(head | redact_data(body | data))
-    # A lone surrogate becomes \udXXX, which is its JSON escape.
-    return text.encode("utf-8", "backslashreplace")
+    stored = _to_json(head | body | data)
+    return _to_json(head | redact_data(body | data)) if may_hold_secret(stored) else stored
 
 
 def load_run(stored: bytes) -> Run:
-    data = json.loads(stored)
+    data = jsonbytes.decode(stored)
     if data["format_version"] > FORMAT_VERSION:
         raise ValueError(f"it has format {data['format_version']}; upgrade pytest-agenteval to read it")
     data["case"] |= {"id": data["case_id"], "input": data["input"]}
@@ -295,11 +292,11 @@ def load_run(stored: bytes) -> Run:
     return run
 
 
-def _to_json(data: Any) -> str:
+def _to_json(data: Any) -> bytes:
     try:
-        return json.dumps(data, ensure_ascii=False, allow_nan=False)
+        return jsonbytes.encode(data)
     except (TypeError, ValueError):
-        return json.dumps(plain(data, depth=2 * MAX_DEPTH), ensure_ascii=False)
+        return jsonbytes.encode(plain(data, depth=2 * MAX_DEPTH))
 
 
 def plain(value: Any, depth: int = MAX_DEPTH, parents: tuple[int, ...] = ()) -> Any:

@@ -1,5 +1,6 @@
 """Keeps keys out of everything that we write."""
 
+import functools
 import os
 import re
 from typing import Any
@@ -40,6 +41,7 @@ def hide_environment() -> None:
             hide(value)
 
 
+@functools.lru_cache(maxsize=1024)
 def hide_url(url: str) -> str:
     """Mask the password and the keys in a URL's query. Returns the URL without either, fit for messages."""
     parts = urlsplit(url)
@@ -68,6 +70,6 @@ def redact_data(value: Any) -> Any:
     return value
 
 
-def may_hold_secret(json_text: str) -> bool:
+def may_hold_secret(stored: bytes) -> bool:
     """A quick test that spares most records the walk of `redact_data`."""
-    return any(sign in json_text for sign, _ in _secrets.values())
+    return any(sign.encode() in stored for sign, _ in _secrets.values())

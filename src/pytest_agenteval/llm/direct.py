@@ -1,13 +1,13 @@
 """Sends a chat request to an endpoint that speaks OpenAI's format, with nothing to translate."""
 
 import functools
-import json
 import urllib.request
 from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
 
+from pytest_agenteval import jsonbytes
 from pytest_agenteval.llm.misses import Miss, miss_from_response
 
 _session: aiohttp.ClientSession | None = None
@@ -42,7 +42,7 @@ async def complete(url: str, headers: dict[str, str], request: dict[str, Any], t
     try:
         async with session().post(
             url,
-            data=json.dumps(request).encode(),
+            data=jsonbytes.encode(request),
             headers={"Content-Type": "application/json", **headers},
             proxy=proxy_for(url),
             allow_redirects=False,
@@ -60,6 +60,6 @@ async def complete(url: str, headers: dict[str, str], request: dict[str, Any], t
     if response.status != 200:
         raise miss_from_response(response.status, response.headers, body.decode(errors="replace"))
     try:
-        return json.loads(body)
+        return jsonbytes.decode(body)
     except ValueError:
         raise Miss("lost", f"the reply is not JSON: {body[:200]!r}") from None

@@ -104,7 +104,7 @@ class Call:
                         "max_concurrent": self._model.max_concurrent,
                         "worst_usd": self._worst,
                         "urgent": live.blocks_loop,
-                        "opening_s": 0.2 if self._queue.local and self._model.provider == "openai" else 1.5,
+                        "opening_s": 0.1 if self._queue.local and self._model.provider == "openai" else 1.5,
                     }
                 )
         except BaseException:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 from urllib.parse import unquote, urlsplit
 
+from pytest_agenteval import jsonbytes
 from pytest_agenteval.capture.wire import anthropic, chat, embeddings, gemini, responses, sse
 from pytest_agenteval.capture.wire.shapes import Json, Reply, Slot
 from pytest_agenteval.redaction import hide_url
@@ -144,7 +145,7 @@ class Request:
 
     def whole_reply(self, content: bytes) -> Any:
         """The body of a reply that did not come as events. Raises ValueError."""
-        body = json.loads(content)
+        body = jsonbytes.decode(content)
         return gemini.join(body) if self._wants_list and isinstance(body, list) else body
 
     def read_reply(self, body: Json) -> Reply:
@@ -175,7 +176,7 @@ class Request:
 def request_in(address: Address, content: bytes) -> Request | None:
     """None where the body is no model call's: other services have a /messages or a /responses too."""
     try:
-        body = json.loads(content)
+        body = jsonbytes.decode(content)
     except ValueError:
         return None
     if not isinstance(body, dict):
