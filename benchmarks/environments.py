@@ -15,6 +15,7 @@ ISOLATED = "AGENTEVAL_BENCHMARK_ISOLATED"
 OPENAI = "openai==3.77.0"  # the same SDK for all, since they run the same agent on it
 PACKAGES = {
     "agenteval": [str(PROJECT), OPENAI],
+    "browser": ["playwright==1.66.1"],
     "floor": ["aiohttp==3.14.5"],
     "promptfoo": ["promptfoo@0.126.0", "node@24.24.0"],  # it needs Node 22.22 or later
     "deepeval": ["deepeval==4.3.1", OPENAI],

@@ -157,21 +157,18 @@ def no_suite(bench: Bench) -> Rows:
 def html(bench: Bench) -> Rows:
     if not (chromium := shutil.which("chromium")):
         raise Incomplete("chromium is not on the PATH")
-    quiet = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
-    # The namespace makes every user root, as whom Chromium has no sandbox.
-    browser = [chromium, "--headless", "--no-sandbox", *quiet, "--dump-dom"]
+    script = [environments.programs("browser") / "python", ours.JOBS / "open_report.py", chromium]
     for runs in map(bench.sized, (100, 10_000, 100_000)):
         folder = bench.suite("noisy", runs, min_pass_rate=0)
         run(ours.PYTEST, folder, {"SEED": "1"})
         page = ours.latest(folder) / "report.html"
-        run([*browser, "about:blank"], folder)  # a first start makes the profile
-        empty_s = run([*browser, "about:blank"], folder).wall_s
-        timing = run([*browser, page.as_uri()], folder)
-        expect("the grid is drawn", f"of {runs:,} runs, in " in (folder / "output.txt").read_text(), True)
-        result = (
-            f"{timing.wall_s - empty_s:.2f} s more than an empty page; {page.stat().st_size / 1e6:.1f} MB"
+        run([*script, page.as_uri()], folder)
+        opened_s = float((folder / "output.txt").read_text())
+        yield (
+            f"Opening `report.html` of {runs:,} runs",
+            None,
+            f"{opened_s:.2f} s; {page.stat().st_size / 1e6:.1f} MB",
         )
-        yield f"Opening `report.html` of {runs:,} runs", timing, result
 
 
 MEASURES = {
@@ -196,7 +193,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.size <= 0:
         parser.error("--size must be above 0")
-    environments.prepare(["agenteval"])
+    environments.prepare(["agenteval", *(["browser"] if "html" in options.measures else [])])
 
     lines, broken = [], False
     for name in options.measures:

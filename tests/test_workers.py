@@ -88,3 +88,18 @@ def test_a_dead_worker_loses_only_its_runs_in_flight(project, socket_worker, ord
     assert f"{statuses['passed'] + 10 * ordinary} passed" in result.out.splitlines()[-1]
     assert project.by_case()["c30"]["errors"][0]["source"] == "worker"
     assert set(Counter((project.root / "started.txt").read_text().splitlines()).values()) == {1}
+
+
+def test_no_worker_waits_behind_anothers_queue(project):
+    code = """
+        import asyncio, os
+
+        async def agent(text):
+            print(os.getpid(), file=open("started.txt", "a"), flush=True)
+            await asyncio.sleep(0.1)
+    """
+    project.write("evals/demo/agent.py", code)
+    project.suite(agent={"python": "agent:agent"}, cases=numbered_cases(200), parallel=10)
+    assert project.pytest("-n", 2).code == 0
+    first_half = Counter((project.root / "started.txt").read_text().split()[:100])
+    assert max(first_half.values()) < 85

@@ -1,6 +1,8 @@
 """Trims a run to what the summary needs, so that large traces do not pile up in memory."""
 
-from dataclasses import dataclass, replace
+import functools
+import operator
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from pytest_agenteval.records import Case, Measurement, Run, Trace
@@ -28,7 +30,7 @@ def light(run: Run) -> Run:
         repeat=run.repeat,
         status=run.status,
         output=output,
-        metrics=run.metrics | shortened,
+        metrics={name: _shared(each) for name, each in (run.metrics | shortened).items()},
         failure=run.failure and replace(run.failure, message=_short(run.failure.message), traceback=""),
         errors=[replace(fault, message=_short(fault.message)) for fault in run.errors],
         not_run_reason=run.not_run_reason,
@@ -39,6 +41,18 @@ def light(run: Run) -> Run:
         unused_replies=run.unused_replies,
         trace=Trace(conversation=replace(conversation, facts=None)) if conversation else _NO_TRACE,
     )
+
+
+_measurement = functools.lru_cache(maxsize=1024, typed=True)(Measurement)
+_parts = operator.attrgetter(*(each.name for each in fields(Measurement)))
+
+
+def _shared(each: Measurement) -> Measurement:
+    """Most are the same in run after run, and one object serves for all."""
+    try:
+        return _measurement(*_parts(each))
+    except TypeError:  # it holds a list or a mapping
+        return each
 
 
 def was_cut(run: Run) -> bool:

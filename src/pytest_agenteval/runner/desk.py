@@ -3,7 +3,6 @@
 Its async methods run on the core loop, and take and give plain data so that workers can call them too.
 """
 
-import asyncio
 import json
 import math
 from contextvars import ContextVar
@@ -17,6 +16,7 @@ from pytest_agenteval.results.baseline import check_baseline
 from pytest_agenteval.runner.earlier import Earlier, check_resumable, inherit, look_up
 from pytest_agenteval.runner.evaluation import Evaluation, Outcome
 from pytest_agenteval.runner.options import DEFAULT_PARALLEL, Options
+from pytest_agenteval.runner.slots import Slots
 
 STOPPED = "the evaluation was stopped first"
 
@@ -38,11 +38,12 @@ class Desk:
         self.evaluations: dict[str, Evaluation] = {}  # by suite id
         self.suites: dict[str, tuple[str, Path]] = {}  # by suite id: name and results folder
         self._node_ids: set[str] = set()
+        self._workers: set[str] = set()
         self._root = root
         self._failures_left = most_failures or math.inf
         self._earlier: dict[str, Earlier] = {}
         self._in_flight: dict[str, _InFlight] = {}
-        self._shared_slots = asyncio.Semaphore(options.parallel) if options.parallel else None
+        self._shared_slots = Slots(options.parallel, self._workers) if options.parallel else None
 
     def is_run(self, node_id: str) -> bool:
         file, _, name = node_id.partition("::")
@@ -78,6 +79,7 @@ class Desk:
         self, suite: str, node_id: str, plan_json: bytes, parallel: int | None, one_at_a_time: str
     ) -> None:
         """Every worker announces the same plan, and the first is kept."""
+        self._workers.add(caller.get())
         if suite in self.evaluations:
             return
         plan, earlier = adapter(Plan).validate_python(json.loads(plan_json)), self._earlier[suite]
@@ -89,7 +91,7 @@ class Desk:
         if earlier.source and self.options.resume:
             with self.problems.gather():
                 check_resumable(plan, earlier.source)
-        slots = self._shared_slots or asyncio.Semaphore(parallel or DEFAULT_PARALLEL)
+        slots = self._shared_slots or Slots(parallel or DEFAULT_PARALLEL, self._workers)
         self.evaluations[suite] = Evaluation(plan, self.suites[suite][1], earlier, slots, one_at_a_time)
         self.permits.budgets[suite] = self.evaluations[suite].budget
         self._node_ids.add(node_id)
@@ -99,12 +101,12 @@ class Desk:
         evaluation, key = self.evaluations[suite], Key(*fields)
         if key in evaluation.runs:  # resumed, handed in by a worker that then died, or asked for twice
             return evaluation.outcome(evaluation.folder.run(key) or evaluation.runs[key])
-        await evaluation.slots.acquire()
+        await evaluation.slots.acquire(caller.get())
         reason = evaluation.budget.closed
         if self._failures_left <= 0:
             reason = STOPPED
         if reason:
-            evaluation.slots.release()
+            evaluation.slots.release(caller.get())
             return {"status": "not_run", "text": reason, "properties": [], "duration_s": 0.0, "printed": ""}
         self._in_flight[run_id] = _InFlight(evaluation, key, caller.get())
         return None
@@ -156,4 +158,4 @@ class Desk:
     def _leave(self, run_id: str) -> None:
         if run := self._in_flight.pop(run_id, None):
             run.evaluation.budget.end_run(run_id)
-            run.evaluation.slots.release()
+            run.evaluation.slots.release(run.worker)

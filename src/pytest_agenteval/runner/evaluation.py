@@ -1,6 +1,5 @@
 """One evaluation while it runs: its folder, its money, and the runs handed in so far."""
 
-import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from pytest_agenteval.results.figures import Summary
 from pytest_agenteval.results.store import Folder, light, run_file
 from pytest_agenteval.results.summary import summarize
 from pytest_agenteval.runner.earlier import Earlier
+from pytest_agenteval.runner.slots import Slots
 
 LONGEST_PRINTED = 20_000
 
@@ -33,7 +33,7 @@ class Outcome(TypedDict):
 
 class Evaluation:
     def __init__(
-        self, plan: Plan, results_dir: Path, earlier: Earlier, slots: asyncio.Semaphore, one_at_a_time: str
+        self, plan: Plan, results_dir: Path, earlier: Earlier, slots: Slots, one_at_a_time: str
     ) -> None:
         self.plan = plan
         self.results_dir = results_dir
