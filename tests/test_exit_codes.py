@@ -129,7 +129,7 @@ def test_4_and_no_more_spending_when_results_cannot_be_written(project, provider
     assert "cannot be written" in result.out
     assert len(provider.requests) < 12
     assert len(project.runs()) >= 5  # and each is whole, or it would not parse
-    kept, asked = len(project.runs()), len(provider.requests)
+    kept, asked = sum(run["status"] == "passed" for run in project.runs()), len(provider.requests)
     (project.root / "conftest.py").unlink()
     assert project.pytest("--resume", "latest").code == 0
     assert len(provider.requests) - asked == 50 - kept
@@ -173,8 +173,9 @@ def test_an_interruption_keeps_the_finished_runs_and_their_cost(project, provide
     assert (process.returncode, summary["status"], summary["verdict"]) == (2, "interrupted", None)
     passed = summary["candidates"][0]["passed"]
     assert passed == sum(run["status"] == "passed" for run in project.runs()) >= 15
-    assert summary["spent_usd"] == pytest.approx(passed * 20e-6)
-    assert len(provider.requests) <= passed + summary["lost_calls"]
-    asked, provider.latency_s = len(provider.requests), 0
+    paid = sum(run["spent_usd"] > 0 for run in project.runs())  # a run may be stopped just after its reply
+    assert summary["spent_usd"] == pytest.approx(paid * 20e-6)
+    assert len(provider.requests) <= paid + summary["lost_calls"]
+    provider.latency_s = 0
     assert project.pytest("--resume", "latest").code == 0
-    assert len(provider.requests) - asked == 500 - passed
+    assert project.summary()["spent_usd"] == pytest.approx((500 - passed) * 20e-6)

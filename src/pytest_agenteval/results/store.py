@@ -97,11 +97,8 @@ class Folder:
                 "delete the file to count the run as not made"
             ) from None
 
-    def stored_runs(self) -> Iterator[bytes]:
-        """In the order of the plan."""
-        return filter(None, map(self.read, self.plan.runs))
-
     def runs(self) -> Iterator[Run]:
+        """In the order of the plan."""
         return filter(None, map(self.run, self.plan.runs))
 
     @contextmanager
