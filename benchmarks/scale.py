@@ -104,10 +104,14 @@ def first_call(bench: Bench) -> Rows:
 
 def cpu_bound(bench: Bench) -> Rows:
     runs, metric = bench.sized(600), {"type": "scale_agents:cpu_bound"}
-    alone = evaluate(bench.suite("trivial", runs, metric), runs)
-    yield f"{runs:,} runs with a CPU-bound metric", alone, ""
-    shared = evaluate(bench.suite("trivial", runs, metric), runs, "-n", "2")
-    yield "The same with `-n 2`", shared, f"{alone.wall_s / shared.wall_s:.2f}× as fast"
+    rounds = [
+        [evaluate(bench.suite("trivial", runs, metric), runs, "-n", workers) for workers in "02"]
+        for _ in range(3)
+    ]
+    rounds.sort(key=lambda pair: pair[0].wall_s / pair[1].wall_s)
+    least, middle, most = (f"{alone.wall_s / shared.wall_s:.2f}×" for alone, shared in rounds)
+    yield f"{runs:,} runs with a CPU-bound metric", rounds[1][0], ""
+    yield "The same with `-n 2`", rounds[1][1], f"{middle} as fast ({least} to {most})"
 
 
 def diff(repeats: int, bench: Bench) -> Rows:
