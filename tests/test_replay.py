@@ -108,3 +108,22 @@ def test_a_failed_call_is_replayed_and_a_dropped_or_new_one_is_noticed(project, 
 
     write(project, "def answer(text):\n    return ask('short')['content']", ["a"])
     assert "made fewer model calls than were recorded (a)" in project.pytest("--replay", recording).out
+
+
+def test_a_rescored_replay_is_gated_as_a_replay(project, provider):
+    def expecting(value):
+        metrics = [{"type": "contains", "params": {"value": value}}]
+        write(
+            project,
+            "def answer(text):\n    return ask(text)['content']",
+            ["a"],
+            metrics=metrics,
+            min_pass_rate=0,
+        )
+
+    expecting("ok")
+    project.pytest()
+    gate = ["--baseline", project.latest(), "--fail-on-regression"]
+    project.pytest("--replay", "latest")
+    expecting("something else")
+    assert project.pytest("--rescore", "latest", *gate).code == 1

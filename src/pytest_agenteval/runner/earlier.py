@@ -22,10 +22,6 @@ class Earlier:
 def look_up(results_dir: Path, suite: str, options: Options) -> Earlier:
     """Called before this evaluation has a folder, so that `latest` is the one before it."""
     earlier, problems = Earlier(), Problems()
-    if options.baseline:
-        with problems.gather():
-            baseline = load_summary(find(results_dir, options.baseline, suite))
-            earlier.comparison = _comparison(baseline, options)
     if options.rerun_failed:
         with problems.gather():
             summary = load_summary(find(results_dir, options.rerun_failed, suite))
@@ -35,15 +31,19 @@ def look_up(results_dir: Path, suite: str, options: Options) -> Earlier:
         with problems.gather():
             earlier.source = Folder.open(find(results_dir, source, suite))
             _check_suite(source, earlier.source.plan.suite, suite)
+    if options.baseline:
+        with problems.gather():
+            baseline = load_summary(find(results_dir, options.baseline, suite))
+            earlier.comparison = _comparison(baseline, options, earlier.source)
     problems.raise_any()
     return earlier
 
 
-def _comparison(baseline: Summary, options: Options) -> Comparison:
+def _comparison(baseline: Summary, options: Options, source: Folder | None) -> Comparison:
     """Replayed runs get no test, and a gate that waits for one could never shut."""
     max_drop = options.max_drop
     if options.fail_on_regression and max_drop is None:
-        if options.replay:
+        if options.replay or (options.rescore and source and source.plan.mode == "replay"):
             max_drop = 0.0  # a replay has no noise, so any drop is a regression
         elif baseline.mode == "replay":
             raise Invalid(
