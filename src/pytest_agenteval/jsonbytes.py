@@ -1,4 +1,4 @@
-"""JSON on the paths that every model call and run takes, where the standard library is a fifth of our time."""
+"""JSON on the paths that every model call and run takes, where the standard library's is too slow."""
 
 import json
 from typing import Any

@@ -47,12 +47,7 @@ def diff(before: str, after: str, as_json: bool) -> None:
     if as_json:
         _show([(to_json(result, indent=2).rstrip(), "")])
     else:
-        _show(
-            [
-                (printable(f"Evaluation {summary.id} of {summary.suite}"), "bold"),
-                *diff_lines(result, _width()),
-            ]
-        )
+        _show([_heading(summary.id, summary.suite), *diff_lines(result, _width())])
 
 
 @click.command()
@@ -94,8 +89,7 @@ def calibrate(evaluation: str, labels: Path, limit: int) -> None:
     with _refusing():
         folder = Folder.open(_locate(evaluation))
         result = calibration.calibrate(folder, read_records(labels, Where(labels)), Where(labels))
-    heading = printable(f"Evaluation {folder.id} of {folder.plan.suite}")
-    _show([(heading, "bold"), *calibration_lines(result, _width(), limit)])
+    _show([_heading(folder.id, folder.plan.suite), *calibration_lines(result, _width(), limit)])
 
 
 def _locate(ref: str, suite: str | None = None) -> Path:
@@ -129,6 +123,10 @@ def _refusing() -> Iterator[None]:
     except Invalid as invalid:
         click.echo(printable(str(invalid)), err=True)
         raise click.exceptions.Exit(2) from None
+
+
+def _heading(id: str, suite: str) -> Line:
+    return printable(f"Evaluation {id} of {suite}"), "bold"
 
 
 def _width() -> int:

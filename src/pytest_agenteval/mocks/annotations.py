@@ -91,21 +91,24 @@ def convert(adapter: pydantic.TypeAdapter[Any] | None, value: Any) -> Any:
     """A copy of loaded data, as the adapter's type. Raises pydantic.ValidationError."""
     if adapter is None:
         return without_cells(value)
+    read, converted = _validated(adapter, value)
+    _refuse_guesses(read, converted, ())
+    return converted
+
+
+def _validated(adapter: pydantic.TypeAdapter[Any], value: Any) -> tuple[Any, Any]:
+    """The value with its cells as they were last read, and what the adapter made of that."""
     # Pydantic's errors say where a cell was first read in a way that the type does not want.
     for _ in range(3):  # text, then the list that it spells, then that list's items
         try:
-            converted = adapter.validate_python(without_cells(value))
-            break
+            return value, adapter.validate_python(without_cells(value))
         except pydantic.ValidationError as mismatch:
             before = value
             for error in mismatch.errors(include_url=False):
                 value = _reread(value, error["loc"], error["type"])
             if value == before:
                 raise
-    else:
-        converted = adapter.validate_python(without_cells(value))
-    _refuse_guesses(value, converted, ())
-    return converted
+    return value, adapter.validate_python(without_cells(value))
 
 
 def _refuse_guesses(given: Any, converted: Any, path: tuple[int | str, ...]) -> None:

@@ -59,11 +59,12 @@ class Prepared:
     def models_called(self) -> list[Model]:
         if self.options.replay:
             return []
-        spec, models = self.suite.spec, list[Model | None](self.scorer.judges)
-        if self.calls_agent:
+        spec, models = self.suite.spec, list(self.scorer.judges)
+        if self.calls_agent and spec.user_model:
             models.append(spec.user_model)
-            models += [each.model for each in self.candidates.values() if spec.agent.form != "http"]
-        return [model for model in models if model]
+        if self.calls_agent and spec.agent.form != "http":  # a service calls its own
+            models += [each.model for each in self.candidates.values() if each.model]
+        return models
 
     @contextmanager
     def installed(self) -> Iterator[None]:

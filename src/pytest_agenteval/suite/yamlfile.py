@@ -20,8 +20,8 @@ _WORDS: dict[str, Any] = {
     for word, value in {"": None, "~": None, "null": None, "true": True, "false": False}.items()
     for spelling in (word, word.title(), word.upper())
 } | {".nan": float("nan"), ".NaN": float("nan"), ".inf": float("inf"), "-.inf": float("-inf")}
-# Not 0123, +48123, 0x1F or 12e34, which are more often codes than numbers.
 _NUMBER_SIGN = re.compile(" #[0-9]")  # as in "order #123"
+# Not 0123, +48123, 0x1F or 12e34, which are more often codes than numbers.
 _NUMBER = re.compile(
     r"(?P<whole>-?(0|[1-9][0-9]{0,600}))"
     r"|-?((0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
